@@ -57,15 +57,15 @@ type assembly struct {
 	*Package
 	// usable holds the blobs by schema, each sorted by name.
 	usable map[string][]*source
-	// leftOut holds the names of the bundles that a problem already accounts for.
-	leftOut map[string]bool
+	// leftOut holds, by name, the bundles that a problem already accounts for.
+	leftOut map[string]*LeftOut
 }
 
 func assemblePackage(name string, sources []*source) *Package {
 	a := assembly{
 		Package: &Package{Name: name, byName: map[string]*Bundle{}},
 		usable:  map[string][]*source{},
-		leftOut: map[string]bool{},
+		leftOut: map[string]*LeftOut{},
 	}
 	a.sift(sources)
 	a.addBundles()
@@ -79,8 +79,11 @@ func assemblePackage(name string, sources []*source) *Package {
 	return a.Package
 }
 
-func (a *assembly) report(s *source, format string, args ...any) {
-	a.Problems = append(a.Problems, s.problem(format, args...))
+// report adds a problem, and returns it.
+func (a *assembly) report(s *source, format string, args ...any) string {
+	problem := s.problem(format, args...)
+	a.Problems = append(a.Problems, problem)
+	return problem
 }
 
 // sift sorts out the blobs that are malformed or contradict each other. A copy of
@@ -112,10 +115,10 @@ func (a *assembly) sift(sources []*source) {
 }
 
 func (a *assembly) leaveOut(s *source, why string) {
-	a.report(s, "%s is left out: %s", s.subject(), why)
+	problem := a.report(s, "%s is left out: %s", s.subject(), why)
 	switch s.schema {
 	case declcfg.SchemaBundle:
-		a.leftOut[s.name] = true
+		a.leftOut[s.name] = newLeftOut(s.name, s.bundle, problem)
 	case declcfg.SchemaPackage, declcfg.SchemaChannel:
 		a.Broken = true
 	}
@@ -149,8 +152,8 @@ func (a *assembly) addChannel(s *source) {
 			a.report(s, "%s lists %s twice; the first entry counts", s.subject(), e.name)
 		case e.Bundle != nil:
 			c.Entries = append(c.Entries, e.Entry)
-		case !a.leftOut[e.name]:
-			a.report(s, "%s lists %q, but there is no such bundle", s.subject(), e.name)
+		default:
+			a.listLeftOut(s, e.name)
 		}
 		listed[e.name] = true
 	}
@@ -158,6 +161,19 @@ func (a *assembly) addChannel(s *source) {
 		slices.SortFunc(c.Entries, func(e, f Entry) int { return e.Bundle.Compare(f.Bundle) })
 		a.Channels = append(a.Channels, c)
 	}
+}
+
+// listLeftOut notes that a channel lists a bundle that cannot be used.
+func (a *assembly) listLeftOut(channel *source, name string) {
+	l := a.leftOut[name]
+	if l == nil {
+		l = newLeftOut(name, nil, a.report(channel, "%s lists %q, but there is no such bundle", channel.subject(), name))
+		a.leftOut[name] = l
+	}
+	if len(l.Channels) == 0 {
+		a.LeftOut = append(a.LeftOut, l)
+	}
+	l.Channels = append(l.Channels, channel.name)
 }
 
 func (a *assembly) deprecate(s *source) {

@@ -93,6 +93,8 @@ type Package struct {
 	Channels []*Channel
 	// Bundles are sorted by version, oldest first.
 	Bundles []*Bundle
+	// LeftOut are the bundles that channels list and Bundles lacks, in a stable order.
+	LeftOut []*LeftOut
 	// Problems are the lines of Index.Problems that concern this package.
 	Problems []string
 	// Broken is set when part of the package could not be read at all, so that

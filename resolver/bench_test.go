@@ -54,7 +54,7 @@ func BenchmarkTwoHundredOperators(b *testing.B) {
 	}
 	cluster := Fixed(operators...)
 	for _, o := range operators {
-		upgrades = append(upgrades, Request{Package: o.Package, Catalogs: catalogs, Cluster: cluster, Installed: &Choice{o.Installed, "main"}})
+		upgrades = append(upgrades, Request{Package: o.Package, Catalogs: catalogs, Cluster: cluster, Installed: &Choice{Bundle: o.Installed, Catalog: "main"}})
 	}
 	resolveAll := func(requests []Request) func(*testing.B) {
 		return func(b *testing.B) {

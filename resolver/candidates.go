@@ -1,26 +1,28 @@
 package resolver
 
 import (
+	"cmp"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/waybill-dev/waybill/catalog"
 )
 
 // candidates yields the bundles that would meet g, best first: by the priority
-// of their catalog, then by package, then as for a request with no channel.
+// of their catalog, then the dependent's own catalog before its equals, then by
+// package, then as for a request with no channel.
 func (s *search) candidates(g *goal) iter.Seq[Need] {
 	return func(yield func(Need) bool) {
-		for level := range s.readable(s.levels, g.String) {
+		for level := range s.readable(s.levelsFor(g.of), g.String) {
 			for _, name := range s.rankPackages(g, level) {
 				// Every hop, and every retry after a dead end, asks much the same.
-				query := candidateQuery{name, g.Range, g.API, g.Rule, level[0].Priority}
+				query := candidateQuery{name, g.Range, g.API, g.Rule, namesOf(level)}
 				if _, known := s.offered[query]; !known {
 					s.offered[query] = s.candidatesOf(g, name, level)
 				}
 				for _, o := range s.offered[query] {
-					need := Need{Choice: o.Choice, Channel: o.channelName()}
-					if !s.spend(1) || !yield(need) {
+					if !s.spend(1) || !yield(Need{Choice: o.Choice}) {
 						return
 					}
 				}
@@ -33,7 +35,44 @@ type candidateQuery struct {
 	pkg, versions string
 	api           catalog.API
 	rule          *catalog.Rule
-	priority      int32
+	catalogs      string
+}
+
+func namesOf(catalogs []Catalog) string {
+	names := make([]string, len(catalogs))
+	for i, c := range catalogs {
+		names[i] = c.Name
+	}
+	return strings.Join(names, "\n")
+}
+
+// levelsFor ranks the catalogs for the needs of a dependent: its own makes a
+// level of its own, ahead of the others of that priority.
+func (r *resolution) levelsFor(dependent *pick) [][]Catalog {
+	own := r.catalogOf(dependent)
+	for i, level := range r.levels {
+		if at := slices.IndexFunc(level, func(c Catalog) bool { return c.Name == own }); at >= 0 && len(level) > 1 {
+			split := [][]Catalog{{level[at]}, slices.Concat(level[:at], level[at+1:])}
+			return slices.Concat(r.levels[:i], split, r.levels[i+1:])
+		}
+	}
+	return r.levels
+}
+
+// catalogOf names the catalog that a pick is from, or is "" where that is not known.
+func (r *resolution) catalogOf(p *pick) string {
+	if p.Catalog != "" {
+		return p.Catalog
+	}
+	if r.Installed != nil && p.Bundle == r.Installed.Bundle {
+		return cmp.Or(r.Origin, r.Installed.Catalog)
+	}
+	for _, c := range r.Catalogs {
+		if pkg := c.Index.Package(p.Bundle.Package); pkg != nil && pkg.Bundle(p.Bundle.Name) == p.Bundle {
+			return c.Name
+		}
+	}
+	return ""
 }
 
 // rankPackages orders those that may meet g by name, deprecated ones last.
@@ -70,7 +109,7 @@ func (s *search) candidatesOf(g *goal, name string, level []Catalog) []offer {
 		first, rest := defaultFirst(pkg)
 		found = append(found, offers(c.Name, first, matches)...)
 		for i := start; i < len(found); i++ {
-			found[i].channel = nil
+			found[i].Channel = ""
 		}
 		for _, o := range offers(c.Name, rest, matches) {
 			if len(first) == 0 || !lists(first[0], o.Bundle) {

@@ -44,7 +44,7 @@ func checkWayToHead(t *testing.T, x *catalog.Index, channel *catalog.Channel, fr
 	require.NoError(t, err)
 	plan, err := Resolve(t.Context(), Request{
 		Package: from.Package, Channel: channel.Name, Version: pin,
-		Installed: &Choice{from, "corpus"}, Catalogs: []Catalog{{Name: "corpus", Index: x}},
+		Installed: &Choice{Bundle: from, Catalog: "corpus"}, Catalogs: []Catalog{{Name: "corpus", Index: x}},
 	})
 	if err == nil {
 		at := from

@@ -80,6 +80,9 @@ func notOffered(g *goal) *deadEnd {
 		}
 		var bundles []*catalog.Bundle
 		for _, c := range r.Catalogs {
+			if problem := mayMeet(c, g.Package, g); problem != "" {
+				return needLeftOut(g, c.Name, problem).cause(r)
+			}
 			if pkg := c.Index.Package(g.Package); pkg != nil {
 				bundles = append(bundles, listedIn(pkg.Channels)...)
 			}
@@ -88,6 +91,13 @@ func notOffered(g *goal) *deadEnd {
 			return "no selected catalog has the package " + g.Package, remedy + anotherVersion(r) + "."
 		}
 		return fmt.Sprintf("the selected catalogs have only %s %s", g.Package, versionList(bundles)), remedy + anotherVersion(r) + "."
+	}}
+}
+
+func needLeftOut(g *goal, source, problem string) *deadEnd {
+	return &deadEnd{goal: g, cause: func(r *resolution) (string, string) {
+		return fmt.Sprintf("what catalog %s has for %s cannot be read: %s", source, g.it(), problem),
+			"Correct the catalog, or " + anotherVersion(r) + "."
 	}}
 }
 

@@ -36,6 +36,9 @@ func (r *resolution) explainFailure() *Failure {
 func (r *resolution) explainRejections() *Failure {
 	i := slices.IndexFunc(r.passedOver, func(p rejection) bool { return p.Reason != ReasonNoUpgradePath })
 	best := r.passedOver[max(i, 0)]
+	if gap := r.leftOutOnTheWay(best.bundle); i < 0 && gap != "" {
+		return failure(best.Reason, best.causes()+"\n"+gap, "Correct the catalog, or choose another version.")
+	}
 	if !slices.ContainsFunc(r.passedOver, func(p rejection) bool { return p.bundle.Name != best.bundle.Name }) {
 		return best.Failure
 	}
@@ -52,10 +55,8 @@ func (r *resolution) packageNotFound() *Failure {
 	}
 	lines := []string{fmt.Sprintf("There is no package %q in %s.", r.Package, counted("catalog", catalogs))}
 	for _, c := range r.Catalogs {
-		// A file that cannot be read at all is known only by its path.
-		problems := c.Index.Problems()
-		if i := slices.IndexFunc(problems, func(p string) bool { return strings.HasPrefix(p, r.Package+"/") }); i >= 0 {
-			lines = append(lines, fmt.Sprintf("Catalog %s has a file that cannot be read: %s", c.Name, problems[i]))
+		if problem := unreadable(c, r.Package); problem != "" {
+			lines = append(lines, fmt.Sprintf("Catalog %s has a file that cannot be read: %s", c.Name, problem))
 		}
 	}
 	return failure(ReasonPackageNotFound, strings.Join(lines, "\n"),
@@ -110,8 +111,8 @@ func (r *resolution) explainChoice(t *target) (heldBack string, notes []string) 
 		if told[p.Reason] || p.bundle.Name == t.Bundle.Name {
 			continue
 		}
-		switch newer := p.bundle.Compare(t.Bundle) > 0; {
-		case p.Reason == ReasonNoUpgradePath && !newer:
+		switch {
+		case p.Reason == ReasonNoUpgradePath && p.bundle.Compare(t.Bundle) <= 0:
 			continue
 		case p.Reason == ReasonRequiredByDependents:
 			heldBack = oneLine(p.causes())
@@ -129,7 +130,7 @@ func (r *resolution) explainChoice(t *target) (heldBack string, notes []string) 
 	} else if pkg := r.packageIn(t.Catalog); len(t.path) == 0 && (pkg == nil || isPruned(pkg, t.Bundle)) {
 		notes = append(notes, fmt.Sprintf("Catalog %s no longer offers %s.", t.Catalog, t.Bundle))
 	}
-	return heldBack, append(notes, r.deprecatedNote(t)...)
+	return heldBack, slices.Concat(notes, r.leftOutNotes(t), r.channelNote(t), r.deprecatedNote(t))
 }
 
 // deprecatedNote explains why the target is not the newest match of its channel.

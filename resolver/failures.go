@@ -60,6 +60,16 @@ func brokenPackage(source string, pkg *catalog.Package) *Failure {
 		"Correct the catalog, or leave it out with spec.catalogSelector.")
 }
 
+func entryLeftOut(source, pkg string, l *catalog.LeftOut) *Failure {
+	return failure(ReasonInvalidCatalog, describeLeftOut(source, pkg, l), "Correct the catalog, or choose another version.")
+}
+
+func unreadableFile(source, pkg, problem string) *Failure {
+	return failure(ReasonInvalidCatalog,
+		fmt.Sprintf("Catalog %s may have the package %s in a file that cannot be read: %s", source, pkg, problem),
+		"Correct the catalog, or leave it out with spec.catalogSelector.")
+}
+
 func ambiguous(a, b Choice) *Failure {
 	offered := fmt.Sprintf("%s offers %s and %s offers %s", a.Catalog, a.Bundle, b.Catalog, b.Bundle)
 	if a.Bundle.String() == b.Bundle.String() {
@@ -120,7 +130,7 @@ func dependenciesMissing(b *catalog.Bundle, missing []Need) *Failure {
 }
 
 func noPath(installed *catalog.Bundle, o offer) *Failure {
-	causes := fmt.Sprintf("No upgrade edges lead from %s to %s in channel %s.", installed, o.Bundle.Version, o.channelName())
+	causes := fmt.Sprintf("No upgrade edges lead from %s to %s in channel %s.", installed, o.Bundle.Version, o.Channel)
 	if catalog.Compare(o.Bundle.Version, installed.Version) < 0 {
 		causes = fmt.Sprintf("%s is installed, and going to %s would be a downgrade.", installed, o.Bundle.Version)
 	}

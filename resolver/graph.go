@@ -1,6 +1,7 @@
 package resolver
 
 import (
+	"context"
 	"slices"
 
 	"github.com/waybill-dev/waybill/catalog"
@@ -152,4 +153,24 @@ func (g *graph) pathTo(o offer) ([]*catalog.Bundle, *Failure) {
 func (g *graph) fails(n int) bool {
 	g.nodes[n].failure = g.check(g.nodes[n].bundle)
 	return g.nodes[n].failure != nil
+}
+
+// Leads reports whether upgrade edges lead from req.Installed to a match for
+// req.Version, in the named channel or else in any. It does not ask whether the
+// hops can be had.
+func Leads(ctx context.Context, req Request) bool {
+	r := newResolution(ctx, req)
+	for _, pkg := range r.packages() {
+		channels := pkg.Channels
+		if r.Channel != "" {
+			channels = channelsNamed(pkg, []string{r.Channel})
+		}
+		g := r.newGraph(channels)
+		for i, n := range g.nodes {
+			if g.open[i].hops > 0 && r.matches(n.bundle) {
+				return true
+			}
+		}
+	}
+	return false
 }

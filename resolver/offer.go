@@ -14,13 +14,6 @@ type offer struct {
 	channel *catalog.Channel
 }
 
-func (o offer) channelName() string {
-	if o.channel == nil {
-		return ""
-	}
-	return o.channel.Name
-}
-
 func (o offer) deprecated() bool {
 	return o.Bundle.Deprecation != "" || (o.channel != nil && o.channel.Deprecation != "")
 }
@@ -49,7 +42,7 @@ func offers(source string, channels []*catalog.Channel, matches func(*catalog.Bu
 		found = slices.Grow(found, len(c.Entries))
 		for i := len(c.Entries) - 1; i >= 0; i-- {
 			if b := c.Entries[i].Bundle; matches(b) {
-				found = append(found, offer{Choice{b, source}, c})
+				found = append(found, offer{Choice{Bundle: b, Catalog: source, Channel: c.Name}, c})
 			}
 		}
 	}

@@ -10,10 +10,14 @@ import "github.com/waybill-dev/waybill/catalog"
 type Request struct {
 	Package string
 	Version Range
-	// Channel is empty for the default channel or, if that has no match, any.
+	// Channel is empty for the default channel and the one that Installed came
+	// from. Any other then serves only to meet an explicit Version.
 	Channel string
 	// Installed is nil for a first install. Its bundle need not be in a catalog.
 	Installed *Choice
+	// Origin, if set, names the only one of Catalogs that the package may come
+	// from. Dependencies may come from any.
+	Origin string
 	// IgnoreEdges allows any jump from Installed, downgrades too.
 	IgnoreEdges bool
 	// RequireDependencies refuses a plan that needs a new Operator.
@@ -36,21 +40,26 @@ type Catalog struct {
 	Loading bool
 }
 
-// Choice is a bundle and the name of the catalog that it comes from.
+// MayHave reports whether the catalog has a package, or cannot tell yet.
+func (c Catalog) MayHave(pkg string) bool {
+	return c.Loading || c.Index == nil || c.Index.Package(pkg) != nil
+}
+
+// Choice is a bundle, and the names of the catalog and the channel that it comes from.
 type Choice struct {
 	Bundle  *catalog.Bundle
 	Catalog string
+	// Channel is empty where it is not known.
+	Channel string
 }
 
 // Plan is the answer to a Request.
 type Plan struct {
+	// Target has no Channel if it is an installed bundle that none of the channels it follows lists.
 	Target Choice
 	// Path holds the hops still to go, the target last. It is empty when the
 	// installed bundle is the target.
 	Path []Choice
-	// Channel is the one that the target was found in. It is empty for an
-	// installed bundle that no channel lists any more.
-	Channel string
 	// Needs are the direct and indirect dependencies of the first hop, or of the
 	// installed bundle when Path is empty, providers first.
 	Needs []Need
@@ -65,10 +74,9 @@ type Plan struct {
 
 // Need is a bundle that meets a requirement.
 type Need struct {
-	// Choice has no Catalog where an existing Operator meets the need.
+	// Choice has no Catalog where an existing Operator meets the need, and no
+	// Channel where that is the package's default.
 	Choice
-	// Channel is empty for the package's default channel.
-	Channel string
 	// Operator names the existing one, or is empty if one must be created.
 	Operator string
 	// Pending is set when that Operator has yet to install the bundle.

@@ -133,13 +133,14 @@ func isBrief(f *Failure) bool {
 
 // plan completes the answer for a chosen target.
 func (r *resolution) plan(t *target) (*Plan, error) {
-	plan := &Plan{Target: t.Choice, Channel: t.channelName(), Deprecations: r.deprecations(t)}
+	plan := &Plan{Target: t.Choice, Deprecations: r.deprecations(t)}
 	for _, hop := range t.path {
-		plan.Path = append(plan.Path, Choice{Bundle: hop, Catalog: t.Catalog})
+		plan.Path = append(plan.Path, Choice{Bundle: hop, Catalog: t.Catalog, Channel: t.channelOf(hop)})
 	}
 	plan.HeldBack, plan.Notes = r.explainChoice(t)
 	if len(t.path) > 0 {
 		plan.Needs = r.verdicts[t.path[0]].world.needs()
+		plan.Notes = append(plan.Notes, r.leftOutOfNeeds(plan.Needs)...)
 		return plan, nil
 	}
 

@@ -24,6 +24,7 @@ import (
 //	needs P [R]      provides KIND[/V]    uses KIND[/V]
 //	constraint JSON  property TYPE JSON
 //	kube V           image I          deprecated [package|channel]
+//	bad              its entry cannot be read
 func index(t testing.TB, text string) *catalog.Index {
 	t.Helper()
 	x, err := catalog.Load(t.Context(), fstest.MapFS{"catalog.json": {Data: []byte(strings.Join(blobs(text), "\n"))}}, nil)
@@ -108,6 +109,8 @@ func parseLine(line string) *bundleLine {
 			add(first, json.RawMessage(more))
 		case "kube":
 			add("olm.csv.metadata", object{"minKubeVersion": rest})
+		case "bad":
+			b.image = ""
 		case "image":
 			b.image = rest
 		case "deprecated":
@@ -151,6 +154,9 @@ type scenario struct {
 	pkg, version, channel, kube string
 	// installed is a version from main, or "version catalog".
 	installed string
+	// cameFrom is the channel that was recorded with it.
+	cameFrom string
+	origin   string
 	// others are "package [installed] [rolling=V] [wants=V] [unsettled]".
 	others          []string
 	serves          string
@@ -171,7 +177,7 @@ func (s *scenario) request(t testing.TB) Request {
 	require.NoError(t, err)
 	req := Request{
 		Package: cmp.Or(s.pkg, "a"), Version: version, Channel: s.channel, KubeVersion: s.kube,
-		IgnoreEdges: s.ignore, RequireDependencies: s.require,
+		IgnoreEdges: s.ignore, RequireDependencies: s.require, Origin: s.origin,
 	}
 	if s.catalog != "" {
 		req.Catalogs = []Catalog{{Name: "main", Index: index(t, s.catalog)}}
@@ -187,7 +193,7 @@ func (s *scenario) request(t testing.TB) Request {
 	}
 	if s.installed != "" {
 		version, source, _ := strings.Cut(s.installed, " ")
-		req.Installed = &Choice{Bundle: stored(t, req.Catalogs, req.Package, version), Catalog: cmp.Or(source, "main")}
+		req.Installed = &Choice{Bundle: stored(t, req.Catalogs, req.Package, version), Catalog: cmp.Or(source, "main"), Channel: s.cameFrom}
 	}
 	var operators []*Operator
 	for _, other := range s.others {
@@ -246,8 +252,8 @@ func answer(plan *Plan, err error) string {
 	if plan.Target.Catalog != "main" {
 		head += " from " + plan.Target.Catalog
 	}
-	if plan.Channel != "stable" && plan.Channel != "" {
-		head += " in " + plan.Channel
+	if channel := plan.Target.Channel; channel != "stable" && channel != "" {
+		head += " in " + channel
 	}
 	lines := []string{head}
 	for _, n := range plan.Needs {

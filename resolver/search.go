@@ -184,6 +184,9 @@ func (s *search) solveByPick(g *goal) *deadEnd {
 	for need := range s.candidates(g) {
 		dead := s.obstacle(g, need.Bundle)
 		if dead == nil {
+			dead = s.standsIn(g, need.Choice)
+		}
+		if dead == nil {
 			if dead = s.try(&pick{Need: need, reason: g, decision: decision}); dead == nil || !dead.blames(decision) {
 				return dead
 			}

@@ -72,8 +72,8 @@ func TestDependencies(t *testing.T) {
 			catalog: "a 1.0.0 \n a 2.0.0; replaces 1.0.0; needs b \n a 3.0.0; replaces 2.0.0; needs c \n b 1.0.0 \n c 1.0.0",
 		},
 		{name: "from the catalog of highest priority", catalog: simple, more: map[string]string{"other 1": "b 2.5.0"}, want: "1.0.0\nneed b 2.5.0 other"},
-		{name: "in catalogs that disagree", catalog: simple, more: map[string]string{"other 0": "b 2.5.0"}, want: `
-			AmbiguousCatalogs: Catalogs main and other have the same priority, but main offers b 3.0.0 and other offers b 2.5.0.
+		{name: "in catalogs that disagree", catalog: "a 1.0.0; needs b", more: map[string]string{"one 0": "b 3.0.0", "other 0": "b 2.5.0"}, want: `
+			AmbiguousCatalogs: Catalogs one and other have the same priority, but one offers b 3.0.0 and other offers b 2.5.0.
 			Give one of them a higher spec.priority, or choose one with spec.catalogSelector.`},
 		{name: "perhaps in a catalog that is down", catalog: "a 0.1.0 \n a 1.0.0; needs b", more: map[string]string{"other -1": "down"}, want: `
 			waiting CatalogUnavailable: Catalog other cannot be loaded, and may have the best match for b.

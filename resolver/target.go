@@ -10,6 +10,18 @@ import (
 type target struct {
 	offer
 	path []*catalog.Bundle
+	// searched names the channels that it was looked for in, the preferred first.
+	searched []string
+	// channels are those of them that have a usable bundle.
+	channels []*catalog.Channel
+}
+
+// channelOf names the channel that a hop of the path is taken from.
+func (t *target) channelOf(hop *catalog.Bundle) string {
+	if hop == t.Bundle {
+		return t.Channel
+	}
+	return t.channels[slices.IndexFunc(t.channels, func(c *catalog.Channel) bool { return lists(c, hop) })].Name
 }
 
 // rejection is a match for the request that cannot be had.
@@ -18,14 +30,17 @@ type rejection struct {
 	*Failure
 }
 
-// sources returns the catalogs that the requested package may come from. An
-// installed Operator stays with its own, so that no other can take it over.
+// sources returns the catalogs that the requested package may come from. With no
+// Origin, an installed bundle keeps to its own catalog while that may have it.
 func (r *resolution) sources() [][]Catalog {
 	for _, c := range r.Catalogs {
-		if r.Installed != nil && c.Name == r.Installed.Catalog &&
-			(c.Loading || c.Index == nil || c.Index.Package(r.Package) != nil) {
+		own := r.Origin == "" && r.Installed != nil && c.Name == r.Installed.Catalog
+		if c.Name == r.Origin || own && c.MayHave(r.Package) {
 			return [][]Catalog{{c}}
 		}
+	}
+	if r.Origin != "" {
+		return nil
 	}
 	return r.levels
 }
@@ -57,12 +72,16 @@ func (r *resolution) bestTarget() *target {
 			}
 		}
 		if best != nil {
+			r.checkUnreadable(best.Choice)
 			return best
 		}
 	}
 	return nil
 }
 
+// targetIn tries the channels that the Operator may use, in ever wider sets. It
+// halts the search where only an entry that was left out could have been the
+// target: neither another channel nor another catalog stands in for that.
 func (r *resolution) targetIn(c Catalog) *target {
 	pkg := c.Index.Package(r.Package)
 	switch {
@@ -71,43 +90,47 @@ func (r *resolution) targetIn(c Catalog) *target {
 	case pkg.Broken:
 		r.halt(brokenPackage(c.Name, pkg))
 		return nil
-	case r.Channel != "":
-		if channel := pkg.Channel(r.Channel); channel != nil {
-			return r.targetAmong(c.Name, pkg, []*catalog.Channel{channel})
+	}
+	var pruned *target
+	for _, names := range r.channelSets(pkg) {
+		t := r.targetAmong(c.Name, pkg, names)
+		switch {
+		case r.halted != nil:
+			return nil
+		case t != nil && t.channel != nil:
+			return t
+		case t != nil:
+			pruned = t // The channel that it came from may still lead on.
+		case pruned == nil:
+			if l := r.leftOutMatch(pkg, names); l != nil {
+				r.halt(entryLeftOut(c.Name, r.Package, l))
+				return nil
+			}
 		}
-		return nil
 	}
-	first, rest := defaultFirst(pkg)
-	if t := r.targetAmong(c.Name, pkg, first); t != nil || len(rest) == 0 {
-		return t
-	}
-	// An Operator that has no way into the default channel follows those that it
-	// is in. It does not wander into others just because they have an edge for it.
-	if r.Installed != nil && r.matches(r.Installed.Bundle) && len(offers(c.Name, first, r.matches)) > 0 {
-		rest = slices.DeleteFunc(rest, func(c *catalog.Channel) bool { return !lists(c, r.Installed.Bundle) })
-	}
-	return r.targetAmong(c.Name, pkg, append(first, rest...))
+	return pruned
 }
 
 func (r *resolution) matches(b *catalog.Bundle) bool { return r.Version.Contains(b.Version) }
 
 // targetAmong returns the best match in the channels that can be reached over
 // their edges, by hops that can all be had.
-func (r *resolution) targetAmong(source string, pkg *catalog.Package, channels []*catalog.Channel) *target {
+func (r *resolution) targetAmong(source string, pkg *catalog.Package, names []string) *target {
+	channels := channelsNamed(pkg, names)
 	candidates := offers(source, channels, r.matches)
 	if len(candidates) > 0 && r.Installed != nil && r.matches(r.Installed.Bundle) && isPruned(pkg, r.Installed.Bundle) {
-		candidates = append(candidates, offer{Choice: *r.Installed})
+		candidates = append(candidates, r.unlisted())
 		slices.SortStableFunc(candidates, offer.compare)
 	}
 	var routes *graph
 	for _, o := range candidates {
-		t := &target{offer: o, path: []*catalog.Bundle{o.Bundle}}
+		t := &target{offer: o, path: []*catalog.Bundle{o.Bundle}, searched: names, channels: channels}
 		var failure *Failure
 		switch {
 		case r.Installed != nil && o.Bundle.Name == r.Installed.Bundle.Name:
 			// The entry stands for it, since the catalog or the image may be another by now.
 			if t.path = nil; catalog.Compare(o.Bundle.Version, r.Installed.Bundle.Version) != 0 {
-				t.Choice = *r.Installed
+				t.Bundle, t.Catalog = r.Installed.Bundle, r.Installed.Catalog
 			}
 		case r.Installed == nil || r.IgnoreEdges:
 			failure = r.check(o.Bundle)
@@ -153,20 +176,27 @@ func (r *resolution) installedFits() bool {
 	}
 	return r.matches(installed) && slices.ContainsFunc(packages, func(pkg *catalog.Package) bool {
 		channel := pkg.Channel(r.Channel)
-		return pkg.Broken || (channel != nil && (lists(channel, installed) || isPruned(pkg, installed)))
+		return pkg.Broken || slices.Contains(channelsListing(pkg, installed), r.Channel) || channel != nil && isPruned(pkg, installed)
 	})
+}
+
+// unlisted offers the installed bundle from no channel.
+func (r *resolution) unlisted() offer {
+	return offer{Choice: Choice{Bundle: r.Installed.Bundle, Catalog: r.Installed.Catalog}}
 }
 
 // stay makes the installed bundle the target.
 func (r *resolution) stay() *target {
-	t := &target{offer: offer{Choice: *r.Installed}}
-	if pkg := r.packageIn(t.Catalog); pkg != nil {
-		first, rest := defaultFirst(pkg)
-		for _, c := range append(first, rest...) {
-			if (r.Channel == "" || r.Channel == c.Name) && lists(c, t.Bundle) {
-				t.channel = c
-				break
-			}
+	t := &target{offer: r.unlisted()}
+	pkg := r.packageIn(t.Catalog)
+	if pkg == nil {
+		return t
+	}
+	t.searched = r.followed(pkg)
+	for _, c := range channelsNamed(pkg, t.searched) {
+		if lists(c, t.Bundle) {
+			t.channel, t.Channel = c, c.Name
+			break
 		}
 	}
 	return t

@@ -179,7 +179,7 @@ func (c *resolveCommand) targetNeeds(ctx context.Context, plan *resolver.Plan) (
 	if err != nil {
 		return nil, err
 	}
-	last.Version, last.Channel, last.IgnoreEdges = pin, plan.Channel, true
+	last.Version, last.Channel, last.IgnoreEdges = pin, plan.Target.Channel, true
 	if plan, err = resolver.Resolve(ctx, last); err != nil {
 		return nil, err
 	}
@@ -223,7 +223,7 @@ func newResolveAnswer(plan *resolver.Plan, needs []resolver.Need) *resolveAnswer
 	a := &resolveAnswer{
 		Package: target.Package, Version: target.Version.String(), BundleSource: target.Image,
 		Path: []string{}, Dependencies: []resolveDependency{},
-		Catalog: plan.Target.Catalog, Channel: plan.Channel,
+		Catalog: plan.Target.Catalog, Channel: plan.Target.Channel,
 		HeldBack: plan.HeldBack, Notes: plan.Notes, Deprecations: plan.Deprecations,
 	}
 	for _, hop := range plan.Path {
