@@ -13,6 +13,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/waybill-dev/waybill/test/harness"
 )
 
@@ -60,6 +62,11 @@ func packageOf(r *http.Request) string {
 	return ""
 }
 
+// requestOf names what a request for a package does, in the same words for every package.
+func requestOf(pkg string, r *http.Request) string {
+	return r.Method + " " + hashOrTime.ReplaceAllString(strings.ReplaceAll(r.URL.Path, pkg, "PKG"), "*")
+}
+
 // A stop is where the controller dies for one Operator.
 type stop struct {
 	write
@@ -75,20 +82,73 @@ func (s stop) String() string {
 	return fmt.Sprintf("stopped %s %s #%d", when, s.request, s.nth)
 }
 
+// A stopPool holds the stops of one stage. None belongs to an Operator in
+// advance, because timing decides which writes are made for which: a stop goes
+// to the first Operator that comes to it. In a fleet of size() Operators, a stop
+// is left over only if one of them went through the whole stage without that write.
+type stopPool struct {
+	wanted func(stop) bool
+	// planned are the wanted stops of the undisturbed run.
+	planned []stop
+	// spare is how many more may be taken at writes that the undisturbed run left out.
+	spare int
+	taken map[stop]bool
+}
+
+func newStopPool(undisturbed []write, wanted func(stop) bool) *stopPool {
+	pool := &stopPool{wanted: wanted, taken: map[stop]bool{}}
+	for _, w := range undisturbed {
+		for _, s := range []stop{{w, false}, {w, true}} {
+			if wanted(s) {
+				pool.planned = append(pool.planned, s)
+			}
+		}
+	}
+	pool.spare = len(pool.planned) / 8
+	return pool
+}
+
+// size is the most stops that an unused pool hands out.
+func (p *stopPool) size() int { return len(p.planned) + p.spare }
+
+// take hands out a stop at w, if one is left.
+func (p *stopPool) take(w write) (stop, bool) {
+	for _, s := range []stop{{w, true}, {w, false}} {
+		planned := slices.Contains(p.planned, s)
+		if p.taken[s] || !p.wanted(s) || !planned && p.spare == 0 {
+			continue
+		}
+		if !planned {
+			p.spare--
+		}
+		p.taken[s] = true
+		return s, true
+	}
+	return stop{}, false
+}
+
+// left returns the planned stops that no Operator came to.
+func (p *stopPool) left() []stop {
+	return slices.DeleteFunc(slices.Clone(p.planned), func(s stop) bool { return p.taken[s] })
+}
+
 // A journal notes each Operator's writes. From an Operator's stop on it lets none
 // of them through, so that one restart is a death at a different write for each.
 type journal struct {
-	t     *testing.T
-	stops map[string]stop
+	t *testing.T
 
-	mu      sync.Mutex
-	writes  map[string][]write
-	stopped map[string]bool
+	mu     sync.Mutex
+	pool   *stopPool
+	writes map[string][]write
+	stops  map[string]stop
+	// sending is set while the write that an Operator stops after is under way.
+	sending map[string]bool
 }
 
-func newJournal(t *testing.T, stops map[string]stop) *journal {
+// newJournal stops no Operator if pool is nil.
+func newJournal(t *testing.T, pool *stopPool) *journal {
 	t.Helper()
-	return &journal{t: t, stops: stops, writes: map[string][]write{}, stopped: map[string]bool{}}
+	return &journal{t: t, pool: pool, writes: map[string][]write{}, stops: map[string]stop{}, sending: map[string]bool{}}
 }
 
 var errDead = errors.New("the controller is dead")
@@ -103,7 +163,7 @@ func (j *journal) transport(next http.RoundTripper) http.RoundTripper {
 		if pkg == "" {
 			j.t.Errorf("%s %s is for no Operator, so no run stops at it", r.Method, r.URL)
 		}
-		send, dead := j.note(pkg, r)
+		send, dead := j.note(pkg, requestOf(pkg, r))
 		if !dead {
 			return next.RoundTrip(r)
 		}
@@ -113,33 +173,42 @@ func (j *journal) transport(next http.RoundTripper) http.RoundTripper {
 			}
 			j.mu.Lock()
 			defer j.mu.Unlock()
-			j.stopped[pkg] = true
+			j.sending[pkg] = false
 		}
 		return nil, errDead
 	})
 }
 
 // note says whether to send a write, and whether the controller is dead before its answer.
-func (j *journal) note(pkg string, r *http.Request) (send, dead bool) {
+func (j *journal) note(pkg, request string) (send, dead bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	at := j.stops[pkg]
-	if slices.Contains(j.writes[pkg], at.write) {
+	if _, stopped := j.stops[pkg]; stopped {
 		return false, true
 	}
-	w := write{r.Method + " " + hashOrTime.ReplaceAllString(strings.ReplaceAll(r.URL.Path, pkg, "PKG"), "*"), 1}
+	w := write{request, 1}
 	for slices.Contains(j.writes[pkg], w) {
 		w.nth++
 	}
 	j.writes[pkg] = append(j.writes[pkg], w)
-	j.stopped[pkg] = w == at.write && !at.landed
-	return !j.stopped[pkg], w == at.write
+	if j.pool == nil {
+		return true, false
+	}
+	at, stopped := j.pool.take(w)
+	if !stopped {
+		return true, false
+	}
+	j.stops[pkg] = at
+	j.sending[pkg] = at.landed
+	return at.landed, true
 }
 
-func (j *journal) hasStopped(pkg string) bool {
+// stopOf returns where the controller has died for a package, if it has.
+func (j *journal) stopOf(pkg string) (stop, bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.stopped[pkg]
+	at, stopped := j.stops[pkg]
+	return at, stopped && !j.sending[pkg]
 }
 
 // take returns a package's writes so far, and counts anew.
@@ -148,4 +217,32 @@ func (j *journal) take(pkg string) []write {
 	defer j.mu.Unlock()
 	defer delete(j.writes, pkg)
 	return j.writes[pkg]
+}
+
+func TestStopsGoToWhoeverMakesTheWrite(t *testing.T) {
+	const apply, progress, release = "PATCH /apply", "PUT /progress", "PATCH /release"
+	for name, c := range map[string]struct {
+		// slow is how many of the six Operators report progress. They come last.
+		slow int
+		left []stop
+	}{
+		"all report progress":     {slow: 6},
+		"two report progress":     {slow: 2},
+		"one reports progress":    {slow: 1, left: []stop{{write{progress, 1}, false}}},
+		"nobody reports progress": {slow: 0, left: []stop{{write{progress, 1}, false}, {write{progress, 1}, true}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			pool := newStopPool([]write{{apply, 1}, {progress, 1}, {release, 1}}, func(stop) bool { return true })
+			j, size := newJournal(t, pool), pool.size()
+			for i := range size {
+				pkg := fmt.Sprint(i)
+				j.note(pkg, apply)
+				if i >= size-c.slow {
+					j.note(pkg, progress)
+				}
+				j.note(pkg, release)
+			}
+			require.ElementsMatch(t, c.left, pool.left())
+		})
+	}
 }

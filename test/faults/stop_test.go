@@ -2,10 +2,7 @@ package faults
 
 import (
 	"context"
-	"errors"
-	"maps"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -33,20 +30,19 @@ func TestStopBetweenTheChunksOfALargeBundle(t *testing.T) {
 func stopAtEach(t *testing.T, s *story, pattern string) {
 	t.Helper()
 	s.record(t)
-	stops, size, wanted := make([][]stop, len(s.stages)), 0, regexp.MustCompile(pattern)
-	for i, outcome := range s.undisturbed {
-		for _, w := range outcome.writes {
-			if wanted.MatchString(w.request) {
-				stops[i] = append(stops[i], stop{w, false}, stop{w, true})
-			}
-		}
-		size = max(size, len(stops[i]))
+	wanted := regexp.MustCompile(pattern)
+	var pools []*stopPool
+	var size int
+	for _, outcome := range s.undisturbed {
+		pool := newStopPool(outcome.writes, func(at stop) bool { return wanted.MatchString(at.request) })
+		pools = append(pools, pool)
+		size = max(size, pool.size())
 	}
 	require.NotZero(t, size, "no write matches")
 
 	f := newFleet(t, s, size)
-	for i := range s.stages {
-		stopInNextStage(t, f, stops[i], func() {})
+	for _, pool := range pools {
+		stopInNextStage(t, f, pool, func() {})
 		f.converge(t)
 	}
 }
@@ -69,49 +65,48 @@ func TestRevertedAfterAnUpgradeWasCutShort(t *testing.T) {
 func changeOfMind(t *testing.T, stages []stage, instead stage) {
 	t.Helper()
 	wholeLife.record(t)
-	var stops []stop
-	for _, w := range wholeLife.undisturbed[len(stages)-1].writes {
-		if !strings.HasSuffix(w.request, "/status") {
-			stops = append(stops, stop{w, true})
-		}
-	}
-	f := launch(t, &story{bundles: wholeLife.bundles, stages: append(stages, instead)}, len(stops))
+	pool := newStopPool(wholeLife.undisturbed[len(stages)-1].writes, func(at stop) bool {
+		return at.landed && !strings.HasSuffix(at.request, "/status")
+	})
+	f := launch(t, &story{bundles: wholeLife.bundles, stages: append(stages, instead)}, pool.size())
 	for range stages[1:] {
 		f.advance(t, f.members...)
 		f.await(t, f.arrived)
 	}
-	stopInNextStage(t, f, stops, func() { f.advance(t, f.members...) })
+	stopInNextStage(t, f, pool, func() { f.advance(t, f.members...) })
 	f.await(t, f.arrived)
 	f.awaitObjects(t, func(_ *member, objects map[string]string) error { return instead.check(objects) })
 }
 
-// stopInNextStage gives the first members one of the stops each, and takes all as
-// far as they get. It then replaces the controller, and calls down while there is none.
-func stopInNextStage(t *testing.T, f *fleet, stops []stop, down func()) {
+// stopInNextStage takes each member to a stop of the pool, or to the end of the
+// stage. It then replaces the controller, and calls down while there is none.
+func stopInNextStage(t *testing.T, f *fleet, pool *stopPool, down func()) {
 	t.Helper()
-	byPackage := map[string]stop{}
-	for i, m := range f.members {
-		if m.fault = ""; i < len(stops) {
-			byPackage[m.pkg], m.fault = stops[i], stops[i].String()
-		}
+	for _, m := range f.members {
+		m.fault = ""
 	}
-	journal := newJournal(t, byPackage)
+	journal := newJournal(t, pool)
 	env.Restart(t, harness.Controller{Transport: journal.transport}, nil)
 	f.advance(t, f.members...)
+	stage := f.stages[f.members[0].stage]
 	f.await(t, func(ctx context.Context, m *member) error {
-		if journal.hasStopped(m.pkg) {
+		if _, stopped := journal.stopOf(m.pkg); stopped {
 			return nil
 		}
-		// How often a request is repeated depends on timing, so only the first of each is sure to come.
-		if err := f.arrived(ctx, m); err != nil || byPackage[m.pkg].nth != 1 {
-			return err
-		}
-		return errors.New("it has arrived without that write")
+		return f.arrived(ctx, m)
 	})
 	require.NoError(t, env.StopController())
+
+	for _, m := range f.members {
+		if at, stopped := journal.stopOf(m.pkg); stopped {
+			m.fault = at.String()
+		}
+	}
+	left := pool.left()
+	for _, at := range left {
+		require.False(t, stage.needs(at.write), "no Operator %s in its %s", at, stage.name)
+	}
+	t.Logf("%s: %d stops were made. No Operator came to these: %v", stage.name, len(pool.taken), left)
 	down()
 	env.RunController(harness.Controller{})
-
-	missed := slices.DeleteFunc(slices.Collect(maps.Keys(byPackage)), journal.hasStopped)
-	t.Logf("%d of %d stops were reached", len(stops)-len(missed), len(stops))
 }

@@ -56,6 +56,14 @@ func (s stage) check(objects map[string]string) error {
 	return nil
 }
 
+// needs reports whether the stage cannot end without a write that its undisturbed
+// run made. Timing decides how often a request is repeated, and whether a
+// BundleDeployment that is going lasts long enough to report its progress.
+func (s stage) needs(w write) bool {
+	progress := s.row == "" && strings.HasSuffix(w.request, "/bundledeployments/PKG/status")
+	return w.nth == 1 && !progress
+}
+
 type outcome struct {
 	writes  []write
 	objects map[string]string
