@@ -48,11 +48,10 @@ func FindBinaries(ctx context.Context, progress io.Writer) (Binaries, error) {
 	if assets := os.Getenv("KUBEBUILDER_ASSETS"); assets != "" && from == "" {
 		return givenBinaries(assets)
 	}
-	userCache, err := os.UserCacheDir()
+	c, err := openBinaryCache(progress)
 	if err != nil {
-		return Binaries{}, fmt.Errorf("finding a folder to keep the control plane's programs in: %w", err)
+		return Binaries{}, err
 	}
-	c := binaryCache{dir: filepath.Join(userCache, "waybill-dev"), progress: progress}
 	dir, err := c.kubernetes(ctx, from == "source")
 	if err != nil {
 		return Binaries{}, err
@@ -138,6 +137,25 @@ func goBuild(ctx context.Context, module string, args ...string) (*exec.Cmd, err
 type binaryCache struct {
 	dir      string
 	progress io.Writer
+}
+
+func openBinaryCache(progress io.Writer) (binaryCache, error) {
+	userCache, err := os.UserCacheDir()
+	if err != nil {
+		return binaryCache{}, fmt.Errorf("finding a folder to keep the tests' programs in: %w", err)
+	}
+	return binaryCache{dir: filepath.Join(userCache, "waybill-dev"), progress: progress}, nil
+}
+
+// BuildOnce returns the folder of programs that is kept under name, beside the
+// control plane's. If there is none yet, it runs what command returns, which
+// must fill prefix/bin.
+func BuildOnce(ctx context.Context, name string, command func(ctx context.Context, prefix string) (*exec.Cmd, error)) (string, error) {
+	c, err := openBinaryCache(os.Stderr)
+	if err != nil {
+		return "", err
+	}
+	return c.get(ctx, recipe{name: name, doing: "Building " + name, command: command})
 }
 
 func (c binaryCache) bin(r recipe) string { return filepath.Join(c.dir, r.name, "bin") }
