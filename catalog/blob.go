@@ -18,8 +18,17 @@ import (
 
 // Limits on the prose that the index keeps.
 const (
+	// maxProseBytes is how much of a text is looked at to find its start.
+	maxProseBytes   = 64 << 10
 	maxSummaryBytes = 300
 	maxMessageBytes = 1000
+)
+
+// Limits on what takes far more memory once it is parsed.
+const (
+	maxSkipRangeBytes = 4 << 10
+	// maxStoredBytes bounds the APIs and requirements of a bundle. Its BundleDeployment holds them several times.
+	maxStoredBytes = 256 << 10
 )
 
 type digest = [sha256.Size]byte
@@ -57,6 +66,9 @@ func parseBlob(document []byte) *blob {
 		b = newBlob(guessMeta(document))
 	}
 	b.err = err
+	if checkName("", b.pkg, maxNameBytes) != nil {
+		b.pkg = "" // The index must not list a package of that name.
+	}
 	return b
 }
 
@@ -91,7 +103,16 @@ func (b *blob) decode(data []byte) error {
 	case b.pkg == "":
 		return errors.New("it names no package")
 	}
-	return decode(data)
+	if err := checkName("its package's name", b.pkg, maxNameBytes); err != nil {
+		return err
+	}
+	if !packageName.MatchString(b.pkg) {
+		return errPackageName
+	}
+	if err := decode(data); err != nil {
+		return err
+	}
+	return checkName("its name", b.name, maxNameBytes)
 }
 
 func (b *blob) decodePackage(data []byte) error {
@@ -99,9 +120,12 @@ func (b *blob) decodePackage(data []byte) error {
 		DefaultChannel string `json:"defaultChannel"`
 		Description    string `json:"description"`
 	}
-	err := unmarshal(data, &p)
-	b.defaultChannel, b.description = p.DefaultChannel, shorten(heading.ReplaceAllString(p.Description, ""), maxSummaryBytes)
-	return err
+	if err := unmarshal(data, &p); err != nil {
+		return err
+	}
+	b.defaultChannel = p.DefaultChannel
+	b.description = shorten(heading.ReplaceAllString(printable.Truncate(p.Description, maxProseBytes), ""), maxSummaryBytes)
+	return nil
 }
 
 func (b *blob) decodeChannel(data []byte) error {
@@ -111,6 +135,9 @@ func (b *blob) decodeChannel(data []byte) error {
 	}
 	for _, e := range c.Entries {
 		entry := Entry{Replaces: e.Replaces, Skips: e.Skips}
+		if len(e.SkipRange) > maxSkipRangeBytes {
+			return fmt.Errorf("the skipRange of %s is longer than %d KiB", e.Name, maxSkipRangeBytes>>10)
+		}
 		if e.SkipRange != "" {
 			if inRange, err := parseRange(e.SkipRange); err != nil {
 				b.warnings = append(b.warnings, fmt.Sprintf("the skipRange of %s is ignored: %v", e.Name, err))
@@ -144,8 +171,12 @@ func (b *blob) decodeBundle(data []byte) error {
 	var rest []Property
 	var csv csvFacts
 	count := map[string]int{}
+	storedBytes := 0
 	for _, p := range raw.Properties {
 		count[p.Type]++
+		if p.Type == property.TypeGVK || slices.Contains(requirementTypes, p.Type) {
+			storedBytes += len(p.Value)
+		}
 		var err error
 		switch p.Type {
 		case property.TypePackage:
@@ -166,6 +197,8 @@ func (b *blob) decodeBundle(data []byte) error {
 		return errors.New("it needs exactly one olm.package property, to give its version")
 	case raw.Image == "" && count[property.TypeBundleObject] == 0:
 		return errors.New("it has neither an image nor olm.bundle.object properties")
+	case storedBytes > maxStoredBytes:
+		return fmt.Errorf("its APIs and requirements are larger than %d KiB in all", maxStoredBytes>>10)
 	}
 	b.description = shorten(cmp.Or(csv.Annotations.Description, csv.DisplayName), maxSummaryBytes)
 	if csv.MinKubeVersion != "" {
@@ -174,7 +207,15 @@ func (b *blob) decodeBundle(data []byte) error {
 			b.warnings = append(b.warnings, fmt.Sprintf("its minKubeVersion is ignored: %v", err))
 		}
 	}
-	return b.bundle.setProperties(rest)
+	if err := b.bundle.setProperties(rest); err != nil {
+		return err
+	}
+	warnings, err := validateRules(rulesOf(b.bundle.Requires))
+	if err != nil {
+		return fmt.Errorf("property %s: %w", property.TypeConstraint, err)
+	}
+	b.warnings = append(b.warnings, warnings...)
+	return b.bundle.checkNames()
 }
 
 func (b *Bundle) setVersion(value json.RawMessage) (err error) {
@@ -184,6 +225,9 @@ func (b *Bundle) setVersion(value json.RawMessage) (err error) {
 	}
 	if p.PackageName != "" && p.PackageName != b.Package {
 		return fmt.Errorf("it names another package, %s", p.PackageName)
+	}
+	if len(p.Version)+len(p.Release) > maxNameBytes {
+		return fmt.Errorf("its version and release are longer than %d bytes", maxNameBytes)
 	}
 	if p.Release != "" {
 		b.release = strings.Split(p.Release, ".")
@@ -201,13 +245,14 @@ func (b *blob) subject() string {
 	case b.name == "" || !slices.Contains(known, b.schema):
 		return "a document"
 	}
-	return strings.TrimPrefix(b.schema, "olm.") + " " + b.name
+	return strings.TrimPrefix(b.schema, "olm.") + " " + shorten(b.name, maxNameBytes)
 }
 
 // heading matches a Markdown heading, which says nothing of the package.
 var heading = regexp.MustCompile(`(?m)^#.*$`)
 
-// shorten returns the start of text on one line, in memory of its own.
+// shorten returns the start of text on one line, safe to print, and in memory of its own.
 func shorten(text string, limit int) string {
-	return strings.Clone(printable.Truncate(strings.Join(strings.Fields(text), " "), limit))
+	words := strings.Fields(printable.Truncate(text, maxProseBytes))
+	return strings.Clone(printable.Truncate(printable.Line(strings.Join(words, " ")), limit))
 }

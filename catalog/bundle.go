@@ -9,6 +9,8 @@ import (
 
 	"github.com/blang/semver/v4"
 	"github.com/operator-framework/operator-registry/alpha/property"
+
+	"github.com/waybill-dev/waybill/internal/printable"
 )
 
 // Bundle is one version of a package.
@@ -44,7 +46,7 @@ type API struct {
 
 // String spells the API as Kind.group/version.
 func (a API) String() string {
-	return strings.TrimSuffix(a.Kind+"."+a.Group, ".") + "/" + a.Version
+	return printable.Line(strings.TrimSuffix(a.Kind+"."+a.Group, ".") + "/" + a.Version)
 }
 
 func (a API) compare(b API) int {
@@ -66,7 +68,8 @@ type Property struct {
 }
 
 // NewBundle rebuilds a bundle from its Properties, so that one that is installed
-// can be reasoned about after it has left its catalog.
+// can be reasoned about after it has left its catalog. It accepts names and rules
+// that Load refuses: an installed bundle must stay known, whatever it declares.
 func NewBundle(pkg, name, version, image string, properties []Property) (*Bundle, error) {
 	v, err := parseVersion(version)
 	if err != nil {
@@ -76,6 +79,7 @@ func NewBundle(pkg, name, version, image string, properties []Property) (*Bundle
 	if err := b.setProperties(slices.Clone(properties)); err != nil {
 		return nil, fmt.Errorf("bundle %s: %w", name, err)
 	}
+	_ = limitRules(rulesOf(b.Requires)) // Rule.Matches reports it.
 	return b, nil
 }
 
@@ -105,7 +109,7 @@ func (b *Bundle) Compare(other *Bundle) int {
 
 // String gives the package and the version.
 func (b *Bundle) String() string {
-	return b.Package + " " + b.Version.String()
+	return printable.Line(b.Package) + " " + b.Version.String()
 }
 
 // requirementTypes are in the order in which they are resolved: a package that

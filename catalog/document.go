@@ -82,6 +82,13 @@ func spellOut(value any, isText bool) any {
 	return value
 }
 
+// On its way through JSON each of these characters, or the escape that it begins,
+// grows to six bytes, in each of several copies of the document.
+const (
+	escaped    = "&<>\\\u2028\u2029"
+	maxEscapes = 500_000
+)
+
 // checkDocument bounds the parser's memory, which a document's size does not: two
 // bytes make a value. The parsers themselves refuse nesting deeper than 10,000.
 func checkDocument(document []byte) error {
@@ -91,6 +98,13 @@ func checkDocument(document []byte) error {
 	}
 	if marks > yamldoc.MaxMarks {
 		return fmt.Errorf("it has more than %d values", yamldoc.MaxMarks)
+	}
+	escapes := 0
+	for _, character := range escaped {
+		escapes += bytes.Count(document, []byte(string(character)))
+	}
+	if escapes > maxEscapes {
+		return fmt.Errorf("it has more than %d of the characters & < > and \\", maxEscapes)
 	}
 	// The parser would keep the later of two keys, and so lose a whole blob.
 	if n := bytes.Count(document, []byte("\nschema:")); n > 1 || (n == 1 && bytes.HasPrefix(document, []byte("schema:"))) {
@@ -103,13 +117,18 @@ func checkDocument(document []byte) error {
 // that follows both an & and a *.
 func mayHaveAliases(document []byte) bool {
 	anchors := map[string]bool{}
-	for _, rest := range bytes.Split(document, []byte("&"))[1:] {
+	_, afterFirst, _ := bytes.Cut(document, []byte("&"))
+	for rest := range bytes.SplitSeq(afterFirst, []byte("&")) {
 		anchors[string(anchorName(rest))] = true
 	}
 	delete(anchors, "")
-	return len(anchors) > 0 && slices.ContainsFunc(bytes.Split(document, []byte("*"))[1:], func(rest []byte) bool {
-		return anchors[string(anchorName(rest))]
-	})
+	_, afterFirst, _ = bytes.Cut(afterFirst, []byte("*"))
+	for rest := range bytes.SplitSeq(afterFirst, []byte("*")) {
+		if anchors[string(anchorName(rest))] {
+			return true
+		}
+	}
+	return false
 }
 
 func anchorName(data []byte) []byte {

@@ -14,6 +14,8 @@ import (
 
 	"github.com/operator-framework/operator-registry/alpha/declcfg"
 	"github.com/operator-framework/operator-registry/alpha/property"
+
+	"github.com/waybill-dev/waybill/internal/printable"
 )
 
 // csvFacts is what the index keeps of a ClusterServiceVersion, in the shape of
@@ -102,7 +104,7 @@ func (b *Bundle) findDocument(ctx context.Context, fsys fs.FS) ([]byte, error) {
 		document, err := documents.next()
 		switch {
 		case errors.Is(err, io.EOF):
-			return nil, fmt.Errorf("%s has changed since the catalog was loaded", b.file)
+			return nil, fmt.Errorf("%s has changed since the catalog was loaded", printable.Line(b.file))
 		case err != nil:
 			return nil, err
 		case sha256.Sum256(document) == b.document:

@@ -13,6 +13,8 @@ import (
 
 	"github.com/joelanford/ignore"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/waybill-dev/waybill/internal/printable"
 )
 
 const (
@@ -34,14 +36,19 @@ type source struct {
 // that previous has seen are not parsed again; it may be nil.
 //
 // What is malformed is left out, affects only its own package, and shows in
-// Problems. It is an error only if that leaves no package at all.
+// Problems. It is an error if that leaves no package at all, or if content
+// cannot be read, so that nobody can tell which packages it is about.
+//
+// Load follows the symbolic links that fsys follows. For a local folder, pass
+// the FS of an os.Root, which keeps them inside.
 func Load(ctx context.Context, fsys fs.FS, previous *Index) (*Index, error) {
 	l := &loader{fsys: fsys}
 	if previous != nil {
 		l.known = previous.blobs
 	}
 	l.parsers.SetLimit(min(runtime.GOMAXPROCS(0), maxParsers))
-	if err := errors.Join(l.walk(ctx), l.parsers.Wait()); err != nil {
+	walkErr := walkFiles(fsys, func(path string) error { return l.readFile(ctx, path) })
+	if err := errors.Join(walkErr, l.parsers.Wait()); err != nil {
 		return nil, err
 	}
 	x := assemble(l.sources)
@@ -58,12 +65,14 @@ type loader struct {
 	sources []*source
 }
 
-func (l *loader) walk(ctx context.Context) error {
-	ignored, err := ignore.NewMatcher(l.fsys, ignoreFile)
+// walkFiles visits the files that a catalog's documents are in.
+func walkFiles(fsys fs.FS, visit func(path string) error) error {
+	fsys = linkedFolders{fsys}
+	ignored, err := ignore.NewMatcher(fsys, ignoreFile)
 	if err != nil {
 		return fmt.Errorf("looking for %s files: %w", ignoreFile, err)
 	}
-	return fs.WalkDir(l.fsys, ".", func(path string, entry fs.DirEntry, err error) error {
+	return fs.WalkDir(fsys, ".", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
@@ -73,11 +82,14 @@ func (l *loader) walk(ctx context.Context) error {
 			return nil
 		}
 		if !entry.Type().IsRegular() {
-			if target, err := fs.Stat(l.fsys, path); err != nil || !target.Mode().IsRegular() {
-				return nil //nolint:nilerr // a link that leads to no file holds no content
+			if ignored.Match(path, true) {
+				return nil // A link may stand for a folder that is excluded.
+			}
+			if err := requireFile(fsys, path); err != nil {
+				return err
 			}
 		}
-		return l.readFile(ctx, path)
+		return visit(path)
 	})
 }
 
@@ -98,10 +110,9 @@ func (l *loader) readFile(ctx context.Context, path string) error {
 		case errors.Is(err, io.EOF):
 			return nil
 		case errors.Is(err, errDocumentSize):
-			l.sources = append(l.sources, &source{blob: &blob{err: err}, file: path, line: documents.line})
-			return nil
+			return fmt.Errorf("%s:%d: %w", printable.Line(path), documents.line, err)
 		case err != nil:
-			return fmt.Errorf("reading %s: %w", path, err)
+			return fmt.Errorf("reading %q: %w", path, err)
 		case len(l.sources) >= maxDocuments:
 			return fmt.Errorf("the catalog has more than %d documents; split it into several", maxDocuments)
 		}

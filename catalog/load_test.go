@@ -208,9 +208,10 @@ func TestDamageStaysInItsPackage(t *testing.T) {
 }
 
 func TestOversizedDocument(t *testing.T) {
-	x := load(t, "big.yaml", "a: "+strings.Repeat("x", 17<<20), "kiln.yaml", kiln)
-	assert.Equal(t, []string{"big.yaml:1: a document is left out: it is larger than 16 MiB, and the rest of the file is not read"}, x.Problems())
-	assert.Equal(t, 2, x.Bundles())
+	big := "---\na: " + strings.Repeat("x", 17<<20) + "\n---\n"
+	_, err := Load(t.Context(), files("all.yaml", kiln+big+clay), nil)
+	require.EqualError(t, err, "all.yaml:40: a document is larger than 16 MiB; make it smaller, or list its file in .indexignore")
+	assert.Equal(t, 2, load(t, ".indexignore", "big.yaml", "big.yaml", big, "kiln.yaml", kiln).Bundles())
 }
 
 func TestNothingReadableIsAnError(t *testing.T) {

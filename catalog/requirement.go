@@ -10,6 +10,8 @@ import (
 	"github.com/blang/semver/v4"
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/operator-framework/operator-registry/alpha/property"
+
+	"github.com/waybill-dev/waybill/internal/printable"
 )
 
 // maxConstraintBytes is the limit that OLM's parser sets. It also bounds nesting.
@@ -52,7 +54,7 @@ func (r *Requirement) String() string {
 	case r.Any != nil:
 		return join(r.Any, " or ")
 	case r.Package != "":
-		what = strings.TrimSpace(r.Package + " " + r.Range)
+		what = printable.Line(strings.TrimSpace(r.Package + " " + r.Range))
 	case r.Rule != nil:
 		what = "a bundle for which `" + r.Rule.String() + "` holds"
 	default:
@@ -153,9 +155,10 @@ func (c *constraint) requirement(negated bool, message string) (Requirement, err
 	case c.GVK != nil:
 		r.API, err = *c.GVK, c.GVK.validate()
 	case c.CEL != nil:
-		r.Rule, err = compileRule(c.CEL.Rule)
+		r.Rule = newRule(c.CEL.Rule)
 	default:
-		r.Package, r.Range = cmp.Or(c.Package.PackageName, c.Package.Name), strings.TrimSpace(c.Package.VersionRange)
+		r.Package = cmp.Or(c.Package.PackageName, c.Package.Name)
+		r.Range = strings.Join(strings.Fields(c.Package.VersionRange), " ")
 		if r.Package == "" {
 			err = errors.New("it has no packageName")
 		} else if r.Range != "" {

@@ -8,29 +8,36 @@ import (
 
 	"github.com/blang/semver/v4"
 	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
-	"github.com/google/cel-go/interpreter"
 	"github.com/operator-framework/operator-registry/alpha/property"
 )
 
-// maxRuleCost bounds one evaluation, in CEL's units. A rule that looks at each
-// property once costs a few hundred.
-const maxRuleCost = 100_000
-
 // Rule is a CEL expression over a bundle's properties.
+//
+// A rule that is past a limit is still a Rule, and Matches says so. Leaving its
+// bundle out would hide the cause, and make an installed bundle unreadable.
 type Rule struct {
-	text    string
-	program cel.Program
+	source, summary string
+	// program is built on first use, since nobody asks for most of a catalog's bundles.
+	program func() (cel.Program, error)
 }
 
-// ruleEnvironment has OLM's variable and function. OLM's own environment takes
-// no cost limit.
+func newRule(source string) *Rule {
+	r := &Rule{source: source, summary: shorten(source, maxSummaryBytes)}
+	r.program = sync.OnceValues(r.compile)
+	return r
+}
+
+// ruleEnvironment has OLM's variable and function. OLM's own environment takes no limits.
 var ruleEnvironment = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(
 		cel.Variable("properties", cel.ListType(cel.MapType(cel.StringType, cel.DynType))),
 		cel.Function("semver_compare", cel.Overload("semver_compare_dyn_dyn",
 			[]*cel.Type{cel.DynType, cel.DynType}, cel.IntType, cel.BinaryBinding(semverCompare))),
+		chargeFunction,
+		cel.ParserErrorRecoveryLimit(0),
 	)
 })
 
@@ -43,40 +50,79 @@ func semverCompare(a, b ref.Val) ref.Val {
 	return types.Int(x.Compare(y))
 }
 
-func compileRule(text string) (*Rule, error) {
+// parse returns a ruleLimitError for a rule that must not be checked or evaluated.
+func (r *Rule) parse() (*cel.Env, *cel.Ast, error) {
+	if len(r.source) > maxRuleBytes {
+		return nil, nil, ruleLimitErrorf("it is longer than %d bytes", maxRuleBytes)
+	}
 	env, err := ruleEnvironment()
+	if err != nil {
+		return nil, nil, err
+	}
+	parsed, issues := env.Parse(r.source)
+	if issues.Err() != nil {
+		return nil, nil, compileError(issues)
+	}
+	return env, parsed, checkRuleShape(parsed.NativeRep())
+}
+
+// validate finds the mistakes of a rule's author.
+func (r *Rule) validate() error {
+	env, parsed, err := r.parse()
+	if err != nil {
+		return err
+	}
+	checked, issues := env.Check(parsed)
+	if issues.Err() != nil {
+		return compileError(issues)
+	}
+	if !checked.OutputType().IsExactType(cel.BoolType) {
+		return fmt.Errorf("its CEL rule gives %s, not true or false", checked.OutputType())
+	}
+	return nil
+}
+
+func compileError(issues *cel.Issues) error {
+	return fmt.Errorf("its CEL rule does not compile: %s", issues.Errors()[0].Message)
+}
+
+func (r *Rule) compile() (cel.Program, error) {
+	env, parsed, err := r.parse()
 	if err != nil {
 		return nil, err
 	}
-	ast, issues := env.Compile(text)
-	if issues.Err() != nil {
-		return nil, fmt.Errorf("its CEL rule does not compile: %s", issues.Errors()[0].Message)
-	}
-	if !ast.OutputType().IsExactType(cel.BoolType) {
-		return nil, fmt.Errorf("its CEL rule gives %s, not true or false", ast.OutputType())
-	}
-	program, err := env.Program(ast, cel.CostLimit(maxRuleCost))
-	if err != nil {
-		return nil, fmt.Errorf("its CEL rule does not compile: %w", err)
-	}
-	return &Rule{text: shorten(text, maxSummaryBytes), program: program}, nil
+	metered := addCharges(parsed.NativeRep())
+	return env.PlanProgram(ast.NewAST(metered, nil))
 }
 
 // String returns the expression on one line, cut short if it is long.
-func (r *Rule) String() string { return r.text }
+func (r *Rule) String() string { return r.summary }
 
 // Matches reports whether the rule holds for b, and what it cost to find out. A
-// rule that fails, as by reading a field that b lacks, does not hold. The only
-// error is that it went over the cost limit.
+// rule that fails, as by reading a field that b lacks, does not hold. An error
+// means that the rule, or its cost on b, is past a limit.
 func (r *Rule) Matches(b *Bundle) (holds bool, cost int, err error) {
-	result, details, err := r.program.Eval(map[string]any{"properties": b.ruleInput()})
-	if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled {
+	program, err := r.program()
+	if err != nil {
+		return false, 0, fmt.Errorf("the rule `%s` is not evaluated: %w", r, err)
+	}
+	m := &meter{Val: types.NullValue, spent: b.ruleInputCost()}
+	var result ref.Val
+	if !m.exhausted() {
+		result, _, _ = program.Eval(map[string]any{"properties": b.ruleInput(), meterVariable: m})
+	}
+	if m.exhausted() {
 		return false, maxRuleCost, fmt.Errorf("the rule `%s` is too costly to evaluate on %s", r, b)
 	}
-	if spent := details.ActualCost(); spent != nil {
-		cost = int(min(*spent, maxRuleCost))
+	return result == types.True, m.spent, nil
+}
+
+func (b *Bundle) ruleInputCost() int {
+	cost := len(b.Provides) + len(b.properties)
+	for _, p := range b.properties {
+		cost += len(p.Value) / bytesPerCost
 	}
-	return result == types.True, cost, nil
+	return cost
 }
 
 // ruleInput is built on each use: rules are rare, and it would double the index.

@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	errDocumentSize = fmt.Errorf("it is larger than %d MiB, and the rest of the file is not read", yamldoc.MaxSize>>20)
+	errDocumentSize = fmt.Errorf("a document is larger than %d MiB; make it smaller, or list its file in %s", yamldoc.MaxSize>>20, ignoreFile)
 
 	marker = []byte("---")
 )
