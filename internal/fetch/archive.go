@@ -38,8 +38,10 @@ func (d *draft) addDownload(r io.Reader) error {
 			return err
 		}
 		if isTar(head) {
-			defer d.unwrap()
-			return d.addTar(buffered)
+			if err := d.addTar(buffered); err != nil {
+				return err
+			}
+			return d.unwrap()
 		}
 		return d.addStream(head, buffered)
 	}))
@@ -148,35 +150,28 @@ func (d *draft) addEntry(header *tar.Header, content io.Reader) error {
 	}
 	name, inside := d.relative(full)
 	if !inside {
+		if header.Typeflag != tar.TypeDir && strings.HasPrefix(d.folder+"/", full+"/") {
+			d.root = newFolder() // A link or a file has taken the place of the folder that is kept.
+		}
 		return nil
 	}
 	switch header.Typeflag {
-	case tar.TypeReg, tar.TypeGNUSparse:
+	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
 		if header.Size > d.kind.file {
 			return d.fileTooLarge(name)
 		}
 		return d.add(name, content)
 	case tar.TypeLink:
 		return d.addHardLink(name, header.Linkname)
+	case tar.TypeSymlink:
+		return d.addSymlink(name, header.Linkname)
 	case tar.TypeDir:
-		if existing := d.root.find(name); existing != nil && existing.IsDir() {
-			return nil
+		if existing := d.root.find(name); existing != nil && !existing.IsDir() {
+			d.root.remove(name)
 		}
-	}
-	// Symbolic links and devices are never read, but they do replace what was there.
-	d.root.remove(name)
-	return nil
-}
-
-// addHardLink adds a second name for a file that the archive has already given.
-func (d *draft) addHardLink(name, target string) error {
-	target, inside := d.relative(path.Clean("/" + target)[1:])
-	original := d.root.find(target)
-	if !inside || original == nil || original.IsDir() {
-		d.root.remove(name)
 		return nil
 	}
-	return d.place(name, original.Offset, original.Length)
+	return d.put(name, unreadable(errSpecialFile))
 }
 
 // cleanPath returns a name as fs.FS spells it, but with "" for the top folder.

@@ -24,14 +24,15 @@ type draft struct {
 	layer  int
 
 	nodes    int
+	links    int
 	unpacked budget // what is decompressed
-	kept     budget // what the files add up to, which holes and hard links can make more
-	visits   budget // the work that whiteouts cause
+	kept     budget // what the files add up to, which holes and links can make more
+	visits   budget // the work that whiteouts and links cause
 }
 
 func newDraft(kind *kind, file *os.File) *draft {
 	size := budget{kind.unpacked, kind.tooLarge("the unpacked content", kind.unpacked)}
-	visits := budget{int64(kind.files) * maxLayers, exceeded("the image repeats its whiteouts too often; build it again")}
+	visits := budget{int64(kind.files) * maxLayers, exceeded("it repeats its whiteouts or links too often; build it again")}
 	return &draft{kind: kind, file: file, root: newFolder(), unpacked: size, kept: size, visits: visits}
 }
 
@@ -68,32 +69,51 @@ func (d *draft) add(name string, content io.Reader) error {
 	if length > d.kind.file {
 		return d.fileTooLarge(name)
 	}
-	return d.place(name, offset, length)
+	return d.put(name, &node{Offset: offset, Length: length})
 }
 
 func (d *draft) fileTooLarge(name string) error {
 	return d.kind.tooLarge(fmt.Sprintf("the file %.100q", name), d.kind.file)
 }
 
-// place gives a name to bytes that are on disk, and makes the folders above it.
-func (d *draft) place(name string, offset, length int64) error {
-	if err := d.kept.spend(length); err != nil {
+// put gives a name to a file or a link, and makes the folders above it.
+func (d *draft) put(name string, leaf *node) error {
+	if err := d.kept.spend(leaf.Length); err != nil {
 		return err
+	}
+	// Links have a limit of their own, so that those of a base image take no room from files.
+	count := &d.nodes
+	if leaf.link != "" || leaf.Unreadable != "" {
+		count = &d.links
 	}
 	folders, base := path.Split(name)
 	parent := d.root
 	for element := range strings.FieldsFuncSeq(folders, func(r rune) bool { return r == '/' }) {
 		if child := parent.Children[element]; child == nil || !child.IsDir() {
-			parent.Children[strings.Clone(element)] = newFolder()
-			d.nodes++
+			folder := newFolder()
+			if child != nil && child.link != "" && child.layer == d.layer {
+				// Unpackers disagree on where such a file goes.
+				folder.Unreadable = errLinkedPath.Error()
+			}
+			parent.Children[strings.Clone(element)] = folder
+			*count++
 		}
 		parent = parent.Children[element]
 	}
-	parent.Children[strings.Clone(base)] = &node{Offset: offset, Length: length, layer: d.layer}
-	if d.nodes++; d.nodes > d.kind.files {
-		return exceeded("it has more than %d files and folders, the limit for a %s; make the %[2]s smaller", d.kind.files, d.kind.name)
+	leaf.layer = d.layer
+	parent.Children[strings.Clone(base)] = leaf
+	*count++
+	switch {
+	case d.nodes > d.kind.files:
+		return d.tooManyFiles()
+	case d.links > maxLinks:
+		return exceeded("it has more than %d links and devices; make the %s smaller", maxLinks, d.kind.name)
 	}
 	return nil
+}
+
+func (d *draft) tooManyFiles() error {
+	return exceeded("it has more than %d files and folders, the limit for a %s; make the %[2]s smaller", d.kind.files, d.kind.name)
 }
 
 // occupied says whether adding a file would replace anything.
@@ -135,27 +155,43 @@ func (d *draft) hide(full string) error {
 }
 
 // unwrap steps into the one folder that an archive of a repository wraps its files in.
-func (d *draft) unwrap() {
+//
+// What cannot be read stays in a catalog, as Unreadable: only its .indexignore can tell whether it matters.
+func (d *draft) unwrap() error {
 	if d.kind == bundleKind {
-		d.narrowToBundle()
-	} else if only := d.root.onlyFolder(); only != nil {
-		d.root = only
+		return d.narrowToBundle()
 	}
+	if err := d.keepAll(); err != nil {
+		return err
+	}
+	if only := d.root.onlyFolder(); only != "" && len(d.root.Children) == 1 {
+		d.root = d.root.Children[only]
+	}
+	return nil
 }
 
 // narrowToBundle keeps the two folders that a bundle consists of, where it has
 // them, so that a base image or a repository's other files are not stored with it.
-func (d *draft) narrowToBundle() {
-	for d.root.Children["manifests"] == nil {
-		only := d.root.onlyFolder()
-		if only == nil {
-			return
-		}
-		d.root = only
+func (d *draft) narrowToBundle() error {
+	top, folder := ".", d.root
+	for folder.Children["manifests"] == nil && folder.onlyFolder() != "" {
+		top = path.Join(top, folder.onlyFolder())
+		folder = d.root.find(top)
 	}
-	for name := range d.root.Children {
-		if name != "manifests" && name != "metadata" {
-			delete(d.root.Children, name)
-		}
+	var err error
+	if folder.Children["manifests"] != nil {
+		err = d.keep(top, "manifests", "metadata")
+	} else {
+		err = d.keepAll()
 	}
+	if err != nil {
+		return err
+	}
+	if err := refuseUnreadable(d.root, "."); err != nil {
+		return err
+	}
+	for d.root.Children["manifests"] == nil && d.root.onlyFolder() != "" {
+		d.root = d.root.Children[d.root.onlyFolder()]
+	}
+	return nil
 }

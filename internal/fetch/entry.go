@@ -25,11 +25,13 @@ type index struct {
 	// Key ties the entry to its file name.
 	Key  string `json:"key"`
 	Root *node  `json:"root"`
+	// LinksFollowed is not set in the entries of earlier releases.
+	LinksFollowed bool `json:"linksFollowed,omitzero"`
 }
 
 // seal ends a draft's file, which makes it an entry.
 func (d *draft) seal(key string) error {
-	tail, err := json.Marshal(index{Key: key, Root: d.root})
+	tail, err := json.Marshal(index{Key: key, Root: d.root, LinksFollowed: true})
 	if err != nil {
 		return diskFault(err)
 	}
@@ -65,5 +67,5 @@ func readEntry(file *os.File, key string) (*tree, error) {
 	if decoded.Key != key || decoded.Root == nil {
 		return nil, errCorrupt
 	}
-	return &tree{root: decoded.Root, data: file}, nil
+	return &tree{root: decoded.Root, data: file, skippedLinks: !decoded.LinksFollowed}, nil
 }

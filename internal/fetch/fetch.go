@@ -54,7 +54,8 @@ type Content struct {
 	// Digest names the content: an image's manifest or index, the body behind
 	// a URL, or the files of ConfigMaps.
 	Digest string
-	// FS holds regular files only. They implement io.Seeker and io.ReaderAt.
+	// FS holds regular files, which implement io.Seeker and io.ReaderAt, and no links.
+	// In a catalog, a link that could not be followed is an irregular file that fails to open.
 	FS fs.FS
 
 	release func() error

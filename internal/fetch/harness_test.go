@@ -213,7 +213,10 @@ func read(t testing.TB, content *Content) files {
 	t.Helper()
 	all := files{}
 	require.NoError(t, fs.WalkDir(content.FS, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
+		if err == nil && entry.Type() == fs.ModeIrregular {
+			_, refusal := content.FS.Open(name)
+			all[name] = errors.Unwrap(refusal).Error()
+		} else if err == nil && !entry.IsDir() {
 			all[name] = string(must(fs.ReadFile(content.FS, name)))
 		}
 		return err

@@ -78,7 +78,10 @@ func (f *Fetcher) fetchImage(ctx context.Context, source v1alpha1.ImageSource, r
 		return nil, err
 	}
 	if content, ok := f.cache.open(req, digest); ok {
-		return content, nil
+		if files, _ := content.FS.(*tree); !files.skippedLinks {
+			return content, nil
+		}
+		_ = content.Close()
 	}
 	draft, err := f.cache.draft(req.kind)
 	if err != nil {
@@ -183,12 +186,14 @@ func (s *session) unpack(ctx context.Context, top *manifest, draft *draft) error
 		}
 	}
 	if draft.kind == bundleKind {
-		draft.narrowToBundle()
-	} else if len(draft.root.Children) == 0 {
-		return fault.Permanent(v1alpha1.ReasonInvalidCatalog,
-			"the image has no files in %.100q, which its label %s names; correct the label", "/"+draft.folder, ConfigsLabel)
+		return draft.narrowToBundle()
 	}
-	return nil
+	if len(draft.root.Children) == 0 {
+		return fault.Permanent(v1alpha1.ReasonInvalidCatalog,
+			"the image has no files in %.100q, which its label %s names; correct the label, which cannot name a link",
+			"/"+draft.folder, ConfigsLabel)
+	}
+	return draft.keepAll()
 }
 
 // configsFolder returns the folder of a catalog image, with no slash at either end.

@@ -112,7 +112,7 @@ func TestLayersAndWhiteouts(t *testing.T) {
 		"configs itself":   {[]member{file(".wh.configs", ""), file("configs/c", "new")}, files{"c": "new"}},
 		"own layer spared": {[]member{file("configs/b", "new"), file("configs/.wh.b", ""), file(".wh.conf", "")}, files{"a/1": "old", "a/2": "old", "b": "new"}},
 		"kinds swap":       {[]member{file("configs/a", "new"), file("configs/b/1", "new")}, files{"a": "new", "b/1": "new"}},
-		"link over folder": {[]member{special(tar.TypeSymlink, "configs/a", "b")}, files{"b": "old"}},
+		"link over folder": {[]member{special(tar.TypeSymlink, "configs/a", "b")}, files{"a": "old", "b": "old"}},
 	} {
 		r.push("latest", catalogLabels, base, tarball(c.upper...))
 		assert.Equal(t, c.want, catalogFiles(t, f, r.source("latest")), name)

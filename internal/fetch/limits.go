@@ -15,6 +15,8 @@ const (
 	maxLayers     = 128
 	maxIndexDepth = 4
 	maxRedirects  = 10
+	maxLinks      = 50_000
+	maxLinkHops   = 16
 	maxPathLength = 1024
 	maxNameLength = 255
 	maxZstdWindow = 32 << 20

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"maps"
@@ -15,8 +16,11 @@ type node struct {
 	Children map[string]*node `json:"c,omitzero"` // nil for a file
 	Offset   int64            `json:"o,omitzero"`
 	Length   int64            `json:"l,omitzero"`
+	// Unreadable says why there is no content: it is a device, say, or a link that cannot be followed.
+	Unreadable string `json:"u,omitzero"`
 
-	layer int // the image layer that a file came from
+	link  string // the target of a symbolic link, until it is followed
+	layer int    // the image layer that a file came from
 }
 
 func newFolder() *node { return &node{Children: map[string]*node{}} }
@@ -56,20 +60,27 @@ func (n *node) dropBefore(layer int) (visited int64) {
 // goneBefore says whether n is an empty folder, or a file older than layer.
 func (n *node) goneBefore(layer int) bool { return len(n.Children) == 0 && n.layer < layer }
 
-// onlyFolder returns n's child if it has just one, and that is a folder.
-func (n *node) onlyFolder() *node {
-	for _, child := range n.Children {
-		if len(n.Children) == 1 && child.IsDir() {
-			return child
+// onlyFolder returns the name of n's child if, links aside, it has just one, and that is a folder.
+func (n *node) onlyFolder() string {
+	only := ""
+	for name, child := range n.Children {
+		switch {
+		case child.link != "" || child.Unreadable != "":
+		case only != "" || !child.IsDir():
+			return ""
+		default:
+			only = name
 		}
 	}
-	return nil
+	return only
 }
 
 // tree is the fs.FS of a cache entry.
 type tree struct {
 	root *node
 	data io.ReaderAt
+	// skippedLinks is set for an entry of a release that did not follow them.
+	skippedLinks bool
 }
 
 // Open implements fs.FS.
@@ -77,6 +88,9 @@ func (t *tree) Open(name string) (fs.File, error) {
 	found := t.root.find(name)
 	if found == nil || !fs.ValidPath(name) {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
+	}
+	if found.Unreadable != "" {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: errors.New(found.Unreadable)}
 	}
 	about := info{found, path.Base(name)}
 	if found.IsDir() {
@@ -99,6 +113,9 @@ func (info) Sys() any           { return nil }
 func (i info) Mode() fs.FileMode {
 	if i.IsDir() {
 		return fs.ModeDir | 0o555
+	}
+	if i.Unreadable != "" {
+		return fs.ModeIrregular
 	}
 	return 0o444
 }
