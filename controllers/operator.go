@@ -18,6 +18,7 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/fetch"
 	"github.com/waybill-dev/waybill/internal/plan"
 )
 
@@ -31,6 +32,8 @@ type operatorReconciler struct {
 	*alarm
 	cache  client.Reader
 	roster plan.Roster
+	// digests looks up content beside the reconcile.
+	digests *digestLookups
 	// doubtful is set while the cache of BundleDeployments may be behind.
 	doubtful atomic.Bool
 
@@ -44,6 +47,7 @@ func (r *operatorReconciler) Reconcile(ctx context.Context, request reconcile.Re
 	op := &v1alpha1.Operator{}
 	if err := r.client.Get(ctx, request.NamespacedName, op); apierrors.IsNotFound(err) {
 		r.silence(request.Name)
+		r.digests.keepOnly(request.Name, nil)
 		return reconcile.Result{}, nil
 	} else if err != nil {
 		return reconcile.Result{}, err
@@ -76,7 +80,11 @@ func (r *operatorReconciler) pursue(ctx context.Context, facts *operatorFacts) (
 	if err != nil {
 		return true, err
 	}
-	if facts.decision, err = plan.Decide(ctx, world, op, facts.child); err != nil {
+	lookups := r.digests.begin(op)
+	world.Digest = lookups.digest
+	facts.decision, err = plan.Decide(ctx, world, op, facts.child)
+	lookups.end()
+	if err != nil {
 		return true, err
 	}
 	r.wakeAt(op.Name, facts.decision.Revisit)
@@ -110,6 +118,7 @@ func (r *operatorReconciler) world(ctx context.Context, name string) (plan.World
 	if err != nil {
 		return world, err
 	}
+	world.Mirror = fetch.Mirrors(r.options.Mirrors).Rewrite
 	world.Reading = func(topic plan.Topic) { r.listen(name, topic) }
 	var catalogs v1alpha1.CatalogList
 	if err := r.cache.List(ctx, &catalogs, client.UnsafeDisableDeepCopy); err != nil {

@@ -45,6 +45,7 @@ func operatorStatus(f *operatorFacts) v1alpha1.OperatorStatus {
 		r := d.Resolution
 		status.ResolvedBundleSource, status.ResolvedVersion, status.ResolvedCatalog = r.Source, r.Version, r.Catalog
 		status.UpgradePath, status.Dependencies = r.Path, d.Dependencies
+		status.Origin, status.InstalledChannel, status.SpentDigest = d.Origin, d.InstalledChannel, d.SpentDigest
 		resolved, held = verdict{r.Status, r.Reason, r.Message}, when(d.Hold.Reason, d.Hold.Message)
 		if r.Deprecation != "" {
 			deprecated = yes(v1alpha1.ReasonDeprecated, r.Deprecation)
@@ -84,6 +85,9 @@ func (f *operatorFacts) copyInstalled(status *v1alpha1.OperatorStatus) {
 	}
 	status.InstalledBundleSource, status.InstalledVersion, status.InstalledDigest = release.Source, release.Version, release.Digest
 	status.InstalledBundleName, status.InstalledCatalog = facts.Name, facts.Catalog
+	if release.Version == "" {
+		status.InstalledChannel = ""
+	}
 }
 
 // childIsCurrent reports whether the child's status is about the spec that it has now.

@@ -121,6 +121,7 @@ func (s *system) wireOperators(ctx context.Context, mgr manager.Manager) error {
 	if r.roster, err = plan.NewRoster(operators, deployments); err != nil {
 		return err
 	}
+	r.digests = newDigestLookups(ctx, s.digestOf, r.wake)
 	s.operators = r
 	respecified := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() || !maps.Equal(e.ObjectOld.GetLabels(), e.ObjectNew.GetLabels())

@@ -78,6 +78,15 @@ type BundleFacts struct {
 	// +optional
 	Catalog string `json:"catalog,omitempty"`
 
+	// The channel that it was taken from.
+	// +optional
+	Channel string `json:"channel,omitempty"`
+
+	// The only content that may be fetched for it. The default is what the source
+	// holds at the first fetch.
+	// +optional
+	Digest string `json:"digest,omitempty"`
+
 	// The APIs that the bundle provides, and what it requires.
 	// +listType=atomic
 	// +optional

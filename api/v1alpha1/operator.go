@@ -52,14 +52,15 @@ type OperatorSpec struct {
 	// +optional
 	Version string `json:"version,omitempty"`
 
-	// The channel to follow. The default is the package's default channel, or
-	// any channel if that one has no match.
+	// The channel to follow. The default is the package's default channel, and
+	// the one that the installed bundle came from. Any other serves only to meet version.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	Channel string `json:"channel,omitempty"`
 
 	// Selects the Catalogs to resolve against by their labels. Each also has its
-	// name in the label kubernetes.io/metadata.name. The default is all.
+	// name in the label kubernetes.io/metadata.name. The default is all. An
+	// installed package leaves its Catalog only after an edit of this field.
 	// +optional
 	CatalogSelector *metav1.LabelSelector `json:"catalogSelector,omitempty"`
 
@@ -118,11 +119,20 @@ type UpgradePolicy struct {
 	// +optional
 	Approval ApprovalPolicy `json:"approval,omitempty"`
 
-	// The highest version that Manual approval allows.
+	// Approves a bundle, and the hops whose upgrade edges lead to it. A first
+	// install starts at it. It is a ceiling also where approval is Automatic.
 	// +kubebuilder:validation:MaxLength=128
 	// +kubebuilder:validation:XValidation:rule="self.matches('^(v?[0-9]+[.][0-9]+[.][0-9]+(-[0-9A-Za-z-]+([.][0-9A-Za-z-]+)*)?([+][0-9A-Za-z-]+([.][0-9A-Za-z-]+)*)?)?$')",message="must be an exact version such as 1.2.3"
 	// +optional
 	ApprovedVersion string `json:"approvedVersion,omitempty"`
+
+	// Approves content by its digest: other content under the installed version,
+	// or that of approvedVersion, which then must have it. Once that content is
+	// installed, it has no further effect.
+	// +kubebuilder:validation:MaxLength=71
+	// +kubebuilder:validation:XValidation:rule="self.matches('^(sha256:[0-9a-f]{64})?$')",message="must be sha256: and 64 hexadecimal digits"
+	// +optional
+	ApprovedDigest string `json:"approvedDigest,omitempty"`
 
 	// A hop starts only while one of these is open. The default is at any time.
 	// +kubebuilder:validation:MaxItems=32
@@ -207,6 +217,19 @@ type OperatorStatus struct {
 	// +optional
 	InstalledCatalog string `json:"installedCatalog,omitempty"`
 
+	// The channel that it came from, where that is known.
+	// +optional
+	InstalledChannel string `json:"installedChannel,omitempty"`
+
+	// The Catalog that the package is taken from. No other takes its place until
+	// spec.catalogSelector is edited.
+	// +optional
+	Origin *Origin `json:"origin,omitempty"`
+
+	// The last spec.upgrade.approvedDigest whose content was installed.
+	// +optional
+	SpentDigest string `json:"spentDigest,omitempty"`
+
 	// The Operators that this one needs, directly or through others.
 	// +listType=atomic
 	// +optional
@@ -225,6 +248,20 @@ type OperatorStatus struct {
 	// +listMapKey=type
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Origin is the Catalog that an Operator follows.
+type Origin struct {
+	// The Catalog's name.
+	Catalog string `json:"catalog"`
+
+	// A hash of its source, by which it is known under another name.
+	// +optional
+	SourceHash string `json:"sourceHash,omitempty"`
+
+	// The spec.catalogSelector under which it last had the package.
+	// +optional
+	Selector string `json:"selector,omitempty"`
 }
 
 // Dependency is an Operator that another one needs.

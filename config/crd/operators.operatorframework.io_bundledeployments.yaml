@@ -77,6 +77,14 @@ spec:
                   catalog:
                     description: The Catalog's name.
                     type: string
+                  channel:
+                    description: The channel that it was taken from.
+                    type: string
+                  digest:
+                    description: |-
+                      The only content that may be fetched for it. The default is what the source
+                      holds at the first fetch.
+                    type: string
                   name:
                     description: The bundle's name.
                     type: string

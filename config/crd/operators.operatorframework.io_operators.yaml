@@ -79,7 +79,8 @@ spec:
               catalogSelector:
                 description: |-
                   Selects the Catalogs to resolve against by their labels. Each also has its
-                  name in the label kubernetes.io/metadata.name. The default is all.
+                  name in the label kubernetes.io/metadata.name. The default is all. An
+                  installed package leaves its Catalog only after an edit of this field.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -126,8 +127,8 @@ spec:
                 x-kubernetes-map-type: atomic
               channel:
                 description: |-
-                  The channel to follow. The default is the package's default channel, or
-                  any channel if that one has no match.
+                  The channel to follow. The default is the package's default channel, and
+                  the one that the installed bundle came from. Any other serves only to meet version.
                 maxLength: 253
                 type: string
               install:
@@ -562,8 +563,20 @@ spec:
                     - Automatic
                     - Manual
                     type: string
+                  approvedDigest:
+                    description: |-
+                      Approves content by its digest: other content under the installed version,
+                      or that of approvedVersion, which then must have it. Once that content is
+                      installed, it has no further effect.
+                    maxLength: 71
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be sha256: and 64 hexadecimal digits'
+                      rule: self.matches('^(sha256:[0-9a-f]{64})?$')
                   approvedVersion:
-                    description: The highest version that Manual approval allows.
+                    description: |-
+                      Approves a bundle, and the hops whose upgrade edges lead to it. A first
+                      install starts at it. It is a ceiling also where approval is Automatic.
                     maxLength: 128
                     type: string
                     x-kubernetes-validations:
@@ -747,6 +760,9 @@ spec:
               installedCatalog:
                 description: The Catalog that it came from.
                 type: string
+              installedChannel:
+                description: The channel that it came from, where that is known.
+                type: string
               installedDigest:
                 description: The digest of that bundle's content, as it was fetched.
                 type: string
@@ -758,6 +774,25 @@ spec:
                   the controller has seen any.
                 format: int64
                 type: integer
+              origin:
+                description: |-
+                  The Catalog that the package is taken from. No other takes its place until
+                  spec.catalogSelector is edited.
+                properties:
+                  catalog:
+                    description: The Catalog's name.
+                    type: string
+                  selector:
+                    description: The spec.catalogSelector under which it last had
+                      the package.
+                    type: string
+                  sourceHash:
+                    description: A hash of its source, by which it is known under
+                      another name.
+                    type: string
+                required:
+                - catalog
+                type: object
               resolvedBundleSource:
                 description: The target bundle's image reference, as the catalog spells
                   it.
@@ -767,6 +802,10 @@ spec:
                 type: string
               resolvedVersion:
                 description: The target bundle's version.
+                type: string
+              spentDigest:
+                description: The last spec.upgrade.approvedDigest whose content was
+                  installed.
                 type: string
               upgradePath:
                 description: The versions still to go through, the target last.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/plan"
 )
 
 func newApproveCommand(flags *clusterFlags) *cobra.Command {
@@ -18,8 +18,9 @@ func newApproveCommand(flags *clusterFlags) *cobra.Command {
 		Use:   "approve NAME",
 		Short: "Show an Operator's held upgrade, and approve it",
 		Long: `Show what 'waybill plan' shows, and set spec.upgrade.approvedVersion to the
-version that the Operator resolves to. Nothing is approved that would stall
-(exit code 1), or that could not be checked with your access (exit code 3).
+version that the Operator resolves to, and approvedDigest to its content. Nothing
+is approved that would stall (exit code 1), or that could not be checked with
+your access (exit code 3).
 Where Git holds the Operator, make that edit there.`,
 		Example:           "  waybill approve keda\n  waybill approve keda --version 2.5.0",
 		Args:              operatorName,
@@ -40,8 +41,8 @@ Where Git holds the Operator, make that edit there.`,
 		if err != nil {
 			return err
 		}
-		if op.Spec.Upgrade.Approval != v1alpha1.ApprovalManual {
-			return fmt.Errorf("the Operator %s needs no approval: its spec.upgrade.approval is not Manual", op.Name)
+		if !plan.NeedsApproval(op) {
+			return fmt.Errorf("the Operator %s needs no approval: its spec.upgrade.approval is not Manual, and it has no approvedVersion", op.Name)
 		}
 		previewer, err := flags.previewer(cmd, c, sources)
 		if err != nil {
@@ -59,8 +60,9 @@ Where Git holds the Operator, make that edit there.`,
 			return nil
 		}
 		// What was shown holds only for the spec that it was made from.
-		patch := fmt.Sprintf(`[{"op": "test", "path": "/metadata/generation", "value": %d}, {"op": "add", "path": "/spec/upgrade/approvedVersion", "value": %q}]`,
-			op.Generation, shown.Approves)
+		patch := fmt.Sprintf(`[{"op": "test", "path": "/metadata/generation", "value": %d},
+			{"op": "add", "path": "/spec/upgrade/approvedVersion", "value": %q},
+			{"op": "add", "path": "/spec/upgrade/approvedDigest", "value": %q}]`, op.Generation, shown.Approves, shown.ApprovesDigest)
 		if err := c.Patch(ctx, op, client.RawPatch(types.JSONPatchType, []byte(patch))); apierrors.IsInvalid(err) {
 			return fmt.Errorf("the Operator %s has changed meanwhile, so nothing was approved; run this again", op.Name)
 		} else if err != nil {

@@ -2,7 +2,10 @@ package plan
 
 import (
 	"maps"
+	"net/url"
+	"strings"
 
+	"github.com/google/go-containerregistry/pkg/name"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -76,7 +79,8 @@ func (w *World) SourceOf(choice resolver.Choice) v1alpha1.BundleSource {
 	return w.withAccess(v1alpha1.BundleSource{Source: v1alpha1.Source{Image: &v1alpha1.ImageSource{Ref: b.Image}}}, choice.Catalog)
 }
 
-// withAccess gives a bundle's image the access that its catalog now has.
+// withAccess gives a bundle's image the access that its catalog now has. Plain
+// HTTP was allowed for the catalog's host, and so goes to no other.
 func (w *World) withAccess(source v1alpha1.BundleSource, catalogName string) v1alpha1.BundleSource {
 	c := w.catalog(catalogName)
 	if c == nil || source.Image == nil {
@@ -84,10 +88,29 @@ func (w *World) withAccess(source v1alpha1.BundleSource, catalogName string) v1a
 	}
 	image := v1alpha1.ImageSource{Ref: source.Image.Ref}
 	if from := c.Spec.Source.Image; from != nil {
-		image.PullSecret, image.Insecure = from.PullSecret, from.Insecure
-	} else if from := c.Spec.Source.HTTP; from != nil {
-		image.Insecure = from.Insecure
+		image.PullSecret = from.PullSecret
+		image.Insecure = from.Insecure && sameHost(w.registryOf(from.Ref), w.registryOf(image.Ref))
+	} else if from := c.Spec.Source.HTTP; from != nil && from.Insecure {
+		address, err := url.Parse(from.URL)
+		image.Insecure = err == nil && sameHost(address.Host, w.registryOf(image.Ref))
 	}
 	source.Image = &image
 	return source
+}
+
+// registryOf returns the host that an image is pulled from, or "" for a bad reference.
+func (w *World) registryOf(ref string) string {
+	if w.Mirror != nil {
+		ref = w.Mirror(ref)
+	}
+	parsed, err := name.ParseReference(ref)
+	if err != nil {
+		return ""
+	}
+	return parsed.Context().RegistryStr()
+}
+
+// sameHost counts the port too, since logins are kept by host and port.
+func sameHost(a, b string) bool {
+	return a != "" && strings.EqualFold(strings.TrimSuffix(a, ":80"), strings.TrimSuffix(b, ":80"))
 }

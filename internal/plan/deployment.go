@@ -3,6 +3,7 @@ package plan
 import (
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -26,16 +27,35 @@ const (
 type placement struct {
 	resolver.Choice
 	source v1alpha1.BundleSource
+	// digest is that of its content, where that is known.
+	digest string
+	// pinned is set where the BundleDeployment's spec names that digest.
+	pinned bool
 }
 
-// is reports whether b, which may be nil, is the chosen bundle from the same place.
+// is reports whether b, which may be nil, is the chosen bundle by the same reference.
 func (b *placement) is(choice resolver.Choice) bool {
-	return b != nil && b.Bundle.Name == choice.Bundle.Name && b.Bundle.Image == choice.Bundle.Image &&
-		catalog.Compare(b.Bundle.Version, choice.Bundle.Version) == 0 && (b.Bundle.Image != "" || b.Catalog == choice.Catalog)
+	return b.hasVersionOf(choice) && b.Bundle.Name == choice.Bundle.Name && b.Bundle.Image == choice.Bundle.Image &&
+		(b.Bundle.Image != "" || b.Catalog == choice.Catalog)
+}
+
+// same is like is, but tells apart what one tag held at different times. Either may be nil.
+func (b *placement) same(other *placement) bool {
+	return other != nil && b.is(other.Choice) && (b.digest == "" || other.digest == "" || b.digest == other.digest)
+}
+
+func (b *placement) hasVersionOf(choice resolver.Choice) bool {
+	return b != nil && catalog.Compare(b.Bundle.Version, choice.Bundle.Version) == 0
 }
 
 func (w *World) placed(choice resolver.Choice) *placement {
-	return &placement{choice, w.SourceOf(choice)}
+	return &placement{Choice: choice, source: w.SourceOf(choice)}
+}
+
+// pin allows only the content with that digest or, given "", any.
+func (b *placement) pin(digest string) *placement {
+	b.digest, b.pinned = digest, digest != ""
+	return b
 }
 
 // restored rebuilds a bundle from what was stored of it. It is nil if that is not one.
@@ -55,7 +75,8 @@ func restored(facts *v1alpha1.BundleFacts, source v1alpha1.BundleSource) *placem
 	if err != nil {
 		return nil
 	}
-	return &placement{resolver.Choice{Bundle: b, Catalog: facts.Catalog}, source}
+	choice := resolver.Choice{Bundle: b, Catalog: facts.Catalog, Channel: facts.Channel}
+	return (&placement{Choice: choice, source: source}).pin(facts.Digest)
 }
 
 func installedOn(deployment *v1alpha1.BundleDeployment) *placement {
@@ -70,41 +91,64 @@ func bundleOf(release *v1alpha1.Release) *placement {
 	if release == nil {
 		return nil
 	}
-	return restored(release.Spec.Bundle, release.Spec.Source)
+	b := restored(release.Spec.Bundle, release.Spec.Source)
+	if b != nil {
+		b.digest = release.Digest
+	}
+	return b
 }
 
 func requestedOf(deployment *v1alpha1.BundleDeployment) *placement {
 	if deployment == nil || rollout.Tampered(deployment) {
 		return nil
 	}
-	return restored(deployment.Spec.Bundle, deployment.Spec.Source)
+	b := restored(deployment.Spec.Bundle, deployment.Spec.Source)
+	if attempt := deployment.Status.Attempted; b != nil && !b.pinned && attempt != nil && attempt.Hash == rollout.Hash(&deployment.Spec) {
+		b.digest = attempt.Digest
+	}
+	return b
 }
 
 // bundlesOf returns what op has installed, and what is being rolled out in its
 // place. Either may be nil. Where the BundleDeployment was lost, op's own status
 // still knows the first.
 func (w *World) bundlesOf(op *v1alpha1.Operator, deployment *v1alpha1.BundleDeployment) (installed, rolling *placement) {
-	if installed = installedOn(deployment); installed == nil && op.Status.InstalledVersion != "" {
-		status := &op.Status
-		facts := &v1alpha1.BundleFacts{Package: op.Spec.PackageName, Name: status.InstalledBundleName, Version: status.InstalledVersion, Catalog: status.InstalledCatalog}
-		if b := w.listed(facts.Catalog, facts.Package, facts.Version); b != nil {
-			facts = factsOf(resolver.Choice{Bundle: b, Catalog: facts.Catalog})
-		}
-		source := v1alpha1.BundleSource{Source: v1alpha1.Source{Image: &v1alpha1.ImageSource{Ref: status.InstalledBundleSource}}}
-		if strings.HasPrefix(status.InstalledBundleSource, "catalog:"+facts.Catalog+"/") {
-			source = v1alpha1.BundleSource{Catalog: &v1alpha1.CatalogSource{Name: facts.Catalog, Package: facts.Package, Bundle: facts.Name}}
-		}
-		installed = restored(facts, source)
+	installed = installedOn(deployment)
+	if installed == nil {
+		installed = w.reported(op)
 	}
-	if rolling = requestedOf(deployment); rolling != nil && installed.is(rolling.Choice) {
+	rolling = requestedOf(deployment)
+	if installed.same(rolling) {
 		rolling = nil
 	}
 	return installed, rolling
 }
 
+// reported rebuilds the installed bundle from op's status. It is nil if that names none.
+func (w *World) reported(op *v1alpha1.Operator) *placement {
+	status := &op.Status
+	if status.InstalledVersion == "" {
+		return nil
+	}
+	facts := &v1alpha1.BundleFacts{Package: op.Spec.PackageName, Name: status.InstalledBundleName, Version: status.InstalledVersion, Catalog: status.InstalledCatalog}
+	if b := w.listed(facts.Catalog, facts.Package, facts.Version); b != nil {
+		facts = factsOf(resolver.Choice{Bundle: b, Catalog: facts.Catalog})
+	}
+	facts.Channel = status.InstalledChannel
+	source := v1alpha1.BundleSource{Source: v1alpha1.Source{Image: &v1alpha1.ImageSource{Ref: status.InstalledBundleSource}}}
+	if strings.HasPrefix(status.InstalledBundleSource, "catalog:"+facts.Catalog+"/") {
+		source = v1alpha1.BundleSource{Catalog: &v1alpha1.CatalogSource{Name: facts.Catalog, Package: facts.Package, Bundle: facts.Name}}
+	}
+	b := restored(facts, source)
+	if b != nil {
+		b.digest = status.InstalledDigest
+	}
+	return b
+}
+
 func factsOf(choice resolver.Choice) *v1alpha1.BundleFacts {
 	b := choice.Bundle
-	facts := &v1alpha1.BundleFacts{Package: b.Package, Name: b.Name, Version: b.Version.String(), Catalog: choice.Catalog}
+	facts := &v1alpha1.BundleFacts{Package: b.Package, Name: b.Name, Version: b.Version.String(), Catalog: choice.Catalog, Channel: choice.Channel}
 	for _, property := range b.Properties() {
 		facts.Properties = append(facts.Properties, v1alpha1.Property(property))
 	}
@@ -132,19 +176,40 @@ func (p *planner) deploymentOf(b *placement, settings v1alpha1.InstallSettings, 
 	}}
 	deployment.Name = p.op.Name
 	deployment.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(p.op, v1alpha1.GroupVersion.WithKind("Operator"))}
+	if b.pinned {
+		deployment.Spec.Bundle.Digest = b.digest
+	}
+	if p.onlyForbidsPlainHTTP(&deployment.Spec) {
+		deployment.Spec.Source = *p.deployment.Spec.Source.DeepCopy()
+	}
 	var inherited string
-	if p.deployment == nil && p.installed.is(b.Choice) {
-		inherited = p.op.Status.InstalledDigest
+	if b == p.installed && installedOn(p.deployment) == nil {
+		inherited = b.digest // This BundleDeployment takes the place of the one that fetched it.
 	}
 	deployment.Annotations = rollout.Seal(&deployment.Spec, inherited)
 	if route != nil {
 		deployment.Annotations[scopeAnnotation] = scopeHash(p.op)
 	}
-	if route != nil && !p.rolling.is(b.Choice) && !p.installed.is(b.Choice) {
+	if route != nil && !p.rolling.same(b) && !p.installed.same(b) {
 		deployment.Annotations[requestAnnotation] = requestHash(p.op)
 		deployment.Annotations[targetAnnotation] = route.Target.Bundle.Version.String()
 	}
 	return deployment
+}
+
+// onlyForbidsPlainHTTP reports whether writing spec would do nothing but take
+// insecure from a rollout that was rolled back. That one fetches nothing more, and
+// any edit of its spec would have it tried again.
+func (p *planner) onlyForbidsPlainHTTP(spec *v1alpha1.BundleDeploymentSpec) bool {
+	if p.deployment == nil || spec.Source.Image == nil || spec.Source.Image.Insecure {
+		return false
+	}
+	if attempt := p.deployment.Status.Attempted; attempt == nil || !rollout.GivenUp(attempt, p.deployment.Generation) {
+		return false
+	}
+	relaxed := spec.DeepCopy()
+	relaxed.Source.Image.Insecure = true
+	return equality.Semantic.DeepEqual(relaxed, &p.deployment.Spec)
 }
 
 // settingsInForce are those that the BundleDeployment was last given.
@@ -160,7 +225,11 @@ func (p *planner) settingsInForce() v1alpha1.InstallSettings {
 
 // scopeHash covers the fields that say where a bundle is looked for.
 func scopeHash(op *v1alpha1.Operator) string {
-	return live.Hash([]byte(op.Spec.Channel + "\n" + metav1.FormatLabelSelector(op.Spec.CatalogSelector)))
+	return hashScope(op.Spec.Channel, op.Spec.CatalogSelector)
+}
+
+func hashScope(channel string, selector *metav1.LabelSelector) string {
+	return live.Hash([]byte(channel + "\n" + metav1.FormatLabelSelector(selector)))
 }
 
 // requestHash covers the fields by which a person chooses a bundle.

@@ -1,16 +1,14 @@
 package plan
 
 import (
+	"context"
 	"fmt"
-	"strings"
 	"time"
 
-	"github.com/blang/semver/v4"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
-	"github.com/waybill-dev/waybill/catalog"
 	"github.com/waybill-dev/waybill/internal/rollout"
 	"github.com/waybill-dev/waybill/resolver"
 )
@@ -19,14 +17,18 @@ import (
 const windowCheck = 10 * time.Second
 
 // hold reports whether the start of a hop is held, and notes why. The first hold
-// gives the reason, and the message has them all. Only a pause holds a first install.
-func (p *planner) hold(d *Decision, hop resolver.Choice) bool {
-	checks := []func(resolver.Choice) Obstacle{p.paused}
-	if p.installed != nil {
-		checks = append(checks, p.unapproved, p.notUpgradeable, p.outsideWindow)
+// gives the reason, and the message has them all. A first install upgrades nothing,
+// and nor does the installed content under another reference.
+func (p *planner) hold(ctx context.Context, d *Decision, hop *placement) bool {
+	holds := []Obstacle{p.paused(hop.Choice)}
+	switch {
+	case p.installed == nil:
+		holds = append(holds, p.unapproved(ctx, hop))
+	case !p.hasInstalledContent(hop):
+		holds = append(holds, p.unapproved(ctx, hop), p.notUpgradeable(hop.Choice), p.outsideWindow(hop.Choice))
 	}
-	for _, check := range checks {
-		switch found := check(hop); {
+	for _, found := range holds {
+		switch {
 		case found.Reason == "":
 		case d.Hold.Reason == "":
 			d.Hold = found
@@ -42,26 +44,30 @@ func (p *planner) hold(d *Decision, hop resolver.Choice) bool {
 	return d.Hold.Reason != ""
 }
 
+// applied is the bundle whose objects are being written, or nil.
+func (p *planner) applied() *placement {
+	if p.deployment == nil || p.deployment.Status.Inventory == nil {
+		return nil
+	}
+	return bundleOf(p.deployment.Status.Inventory.Target)
+}
+
 // applying reports whether objects of another bundle than the installed one may have been written.
 func (p *planner) applying() bool {
 	inventory := p.deployment.Status.Inventory
 	if inventory == nil || inventory.Target == nil {
 		return p.deployment.Status.Installed == nil
 	}
-	target := bundleOf(inventory.Target)
-	return target == nil || !p.installed.is(target.Choice)
+	return !p.installed.same(p.applied())
 }
 
 // started reports whether the hop that the BundleDeployment was given is past
 // the reach of holds. One that was rolled back counts while nothing would try it again.
 func (p *planner) started() bool {
-	status := &p.deployment.Status
-	if inventory := status.Inventory; inventory != nil {
-		if target := bundleOf(inventory.Target); target != nil && p.rolling.is(target.Choice) {
-			return true
-		}
+	if p.rolling.same(p.applied()) {
+		return true
 	}
-	attempt := status.Attempted
+	attempt := p.deployment.Status.Attempted
 	return attempt != nil && rollout.GivenUp(attempt, p.deployment.Generation) &&
 		equality.Semantic.DeepEqual(p.deploymentOf(p.rolling, p.op.Spec.Install.InstallSettings, nil).Spec, p.deployment.Spec)
 }
@@ -71,31 +77,6 @@ func (p *planner) paused(hop resolver.Choice) Obstacle {
 		return Obstacle{}
 	}
 	return Obstacle{Reason: v1alpha1.ReasonPaused, Message: fmt.Sprintf("%s waits for spec.paused to be unset", hop.Bundle.Version)}
-}
-
-// approved returns spec.upgrade.approvedVersion, or nil if it is empty.
-func (p *planner) approved() (*semver.Version, error) {
-	if text := p.op.Spec.Upgrade.ApprovedVersion; text != "" {
-		return semver.New(strings.TrimPrefix(text, "v"))
-	}
-	return nil, nil
-}
-
-func (p *planner) unapproved(hop resolver.Choice) Obstacle {
-	if p.op.Spec.Upgrade.Approval != v1alpha1.ApprovalManual || p.request.Version.Exact() {
-		return Obstacle{}
-	}
-	version := hop.Bundle.Version
-	if approved, _ := p.approved(); approved != nil {
-		if len(approved.Build) == 0 {
-			version.Build = nil // As with a pin, a version covers its rebuilds.
-		}
-		if catalog.Compare(version, *approved) <= 0 {
-			return Obstacle{}
-		}
-	}
-	return Obstacle{Reason: v1alpha1.ReasonApprovalRequired, Message: fmt.Sprintf(
-		"%s waits for approval: set spec.upgrade.approvedVersion to it or to a later version, or run `waybill approve %s`", hop.Bundle.Version, p.op.Name)}
 }
 
 // notUpgradeable believes the BundleDeployment even a generation late: to hold for a moment too long is harmless.

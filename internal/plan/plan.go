@@ -7,12 +7,14 @@ package plan
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/background"
 	"github.com/waybill-dev/waybill/resolver"
 )
 
@@ -21,6 +23,8 @@ type Decision struct {
 	Resolution Resolution
 	// Path is the hops still to go, the target last.
 	Path []resolver.Choice
+	// Next is what the BundleDeployment would be at the first of them, were nothing in the way.
+	Next *v1alpha1.BundleDeployment
 	// Hold is why an upgrade does not start, or does not go further.
 	Hold Obstacle
 	// Wait is what keeps the next hop from starting when no hold does.
@@ -36,6 +40,10 @@ type Decision struct {
 	Final bool
 	// Revisit is when the decision may change with no event, or the zero time.
 	Revisit time.Time
+
+	// These are for the status fields of the same names, where later decisions read them.
+	Origin                        *v1alpha1.Origin
+	InstalledChannel, SpentDigest string
 }
 
 // Resolved reports whether there is a target.
@@ -64,21 +72,39 @@ func Decide(ctx context.Context, world World, op *v1alpha1.Operator, deployment 
 	world.consult(PackageTopic(op.Spec.PackageName))
 
 	p := newPlanner(world, op, deployment)
+	d, err := p.decide(ctx)
+	if err != nil {
+		return nil, err
+	}
+	d.InstalledChannel, d.SpentDigest = p.installedChannel(), p.spentDigest()
+	if d.Deployment != nil || op.Status.Origin != nil {
+		d.Origin = p.origin
+	}
+	return d, nil
+}
+
+func (p *planner) decide(ctx context.Context) (*Decision, error) {
 	route, err := p.route(ctx)
 	if failure, ok := errors.AsType[*resolver.Failure](err); ok {
 		return p.withoutRoute(failure), nil
 	} else if err != nil {
 		return nil, err
 	}
-	return p.along(ctx, route), nil
+	p.follow(route.Target.Catalog)
+	next := p.nextHop(route)
+	if errors.Is(p.lookupErr, background.ErrRunning) {
+		return p.withoutRoute(&resolver.Failure{Reason: v1alpha1.ReasonLoading, Waiting: true, Message: fmt.Sprintf(
+			"Waiting to learn which content catalog %s has for %s.", route.Target.Catalog, p.op.Spec.PackageName)}), nil
+	}
+	return p.along(ctx, route, next), nil
 }
 
 // recheckInterval is how soon a result is looked at again that the cluster's
 // version may have decided, since no watch tells of a change in that.
 const recheckInterval = 10 * time.Minute
 
-// along decides how far to go on a route.
-func (p *planner) along(ctx context.Context, route *resolver.Plan) *Decision {
+// along decides how far to go on a route. next is its first hop, or nil.
+func (p *planner) along(ctx context.Context, route *resolver.Plan, next *placement) *Decision {
 	d := &Decision{Resolution: p.resolved(route), Path: route.Path, Dependencies: p.op.Status.Dependencies}
 	if len(route.Notes) > 0 {
 		p.consult(AnyContent)
@@ -86,15 +112,15 @@ func (p *planner) along(ctx context.Context, route *resolver.Plan) *Decision {
 	}
 	bundle := p.current()
 	switch {
-	case len(route.Path) == 0:
+	case next == nil:
 		p.provide(d, route)
-		if bundle, d.Final = p.installed, true; route.Target.Catalog != bundle.Catalog {
-			bundle = p.placed(route.Target)
+		bundle, d.Final = p.installed, true
+		if route.Target.Catalog != bundle.Catalog && !p.op.Spec.Paused {
+			bundle = p.placed(route.Target).pin(bundle.digest)
 		}
-	case p.rolling.is(route.Path[0]) && p.started():
+	case next == p.rolling:
 		p.provide(d, route)
-		bundle = p.placed(route.Path[0])
-	case p.hold(d, route.Path[0]):
+	case p.hold(ctx, d, next):
 		// A hop that was asked for and has not started is taken back, or it would start whenever it could.
 		if p.installed != nil && (p.rolling == nil || !p.applying()) {
 			bundle, d.Final = p.installed, p.fulfilled()
@@ -105,9 +131,10 @@ func (p *planner) along(ctx context.Context, route *resolver.Plan) *Decision {
 	default:
 		p.provide(d, route)
 		if d.Wait = p.awaitDependencies(d, route); d.Wait.Reason == "" {
-			bundle = p.placed(route.Path[0])
+			bundle = next
 		}
 	}
+	d.Next = p.deploymentOf(next, p.op.Spec.Install.InstallSettings, route)
 	d.Deployment = p.deploymentOf(bundle, p.op.Spec.Install.InstallSettings, route)
 	if d.Hold.Reason == "" {
 		d.Hold = p.lesserHold(d.Deployment, route)
@@ -132,6 +159,9 @@ func (p *planner) withoutRoute(failure *resolver.Failure) *Decision {
 	case failure.Waiting:
 		d.Resolution.Status, d.Resolution.Reason, d.Resolution.Message = metav1.ConditionUnknown, failure.Reason, failure.Message
 		d.Final = p.standsUnresolved(failure)
+		if hold := recalledHold(status); hold.Reason != v1alpha1.ReasonPaused || p.op.Spec.Paused {
+			d.Hold = hold // Losing a catalog lifts no hold.
+		}
 	default:
 		d.Resolution = Resolution{Status: metav1.ConditionFalse, Reason: failure.Reason, Message: failure.Message, Deprecation: d.Resolution.Deprecation}
 		if failure.Reason == v1alpha1.ReasonKubernetesTooOld {

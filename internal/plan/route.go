@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/catalog"
 	"github.com/waybill-dev/waybill/internal/window"
 	"github.com/waybill-dev/waybill/resolver"
 )
@@ -26,11 +28,19 @@ type planner struct {
 	// These are set once the spec has been read.
 	request  resolver.Request
 	schedule window.Schedule
+	// approved holds spec.upgrade.approvedVersion. It is not Exact where there is none.
+	approved resolver.Range
+
+	// origin is the catalog that the Operator follows, or nil before it has one.
+	origin *v1alpha1.Origin
+	// lookupErr is why a digest is not known. It is background.ErrRunning if it soon will be.
+	lookupErr error
 }
 
 func newPlanner(world World, op *v1alpha1.Operator, deployment *v1alpha1.BundleDeployment) *planner {
 	p := &planner{World: world, op: op, deployment: deployment}
 	p.installed, p.rolling = world.bundlesOf(op, deployment)
+	p.origin = p.recordedOrigin()
 	return p
 }
 
@@ -72,7 +82,7 @@ func (p *planner) route(ctx context.Context) (route *resolver.Plan, err error) {
 	if p.schedule, err = window.Parse(p.op.Spec.Upgrade.Windows); err != nil {
 		return nil, invalidSpec("upgrade.windows", err)
 	}
-	if _, err := p.approved(); err != nil {
+	if p.approved, err = parseApproved(p.op.Spec.Upgrade.ApprovedVersion); err != nil {
 		return nil, invalidSpec("upgrade.approvedVersion", err)
 	}
 	if holder := p.Roster.holder(p.op.Spec.PackageName); holder != nil && holder.Name != p.op.Name {
@@ -80,6 +90,9 @@ func (p *planner) route(ctx context.Context) (route *resolver.Plan, err error) {
 			"Operator %s already has package %s, and a package is installed once a cluster. Delete one of the two Operators", holder.Name, p.op.Spec.PackageName)}
 	}
 	p.request.Cluster = &neighbours{ctx: ctx, World: &p.World, self: p.op.Name}
+	if p.request.Origin, err = p.keepToOrigin(); err != nil {
+		return nil, err
+	}
 
 	if route, err = p.routeFrom(ctx, p.installed); err != nil {
 		return nil, err
@@ -103,22 +116,34 @@ func (p *planner) routeFrom(ctx context.Context, from *placement) (*resolver.Pla
 		return route, nil // A stopover that cannot be read is none.
 	}
 	first, err := p.resolve(ctx, from, exactly)
+	if failure, ok := errors.AsType[*resolver.Failure](err); ok && from == nil && p.mustStartAtApproved() {
+		failure.Message = fmt.Sprintf("A first install starts at spec.upgrade.approvedVersion, which is %s.\n%s", stop, failure.Message)
+		return nil, failure
+	}
 	if err != nil || len(first.Path) == 0 || !p.request.Version.Contains(first.Target.Bundle.Version) {
 		return route, ctx.Err()
 	}
-	if from != nil && (first.Target.Bundle.Compare(from.Bundle) < 0 || first.Target.Bundle.Compare(route.Target.Bundle) > 0) {
-		return route, nil // It does not lie on the way, as with an approval that a pin has since gone past.
+	whole := p.thence(ctx, first)
+	if whole == nil || from != nil && !p.liesOnTheWay(first.Target, from.Choice, whole.Target, route.Target) {
+		return route, ctx.Err()
 	}
-	if whole := p.thence(ctx, first); whole != nil {
-		return whole, nil
+	return whole, nil
+}
+
+// liesOnTheWay reports whether to go through stop, from where the way leads on to
+// end, though the best target is best. Edges alone say what comes after from. Where
+// they are ignored, an approval that a pin has since gone past is no way back.
+func (p *planner) liesOnTheWay(stop, from, end, best resolver.Choice) bool {
+	if p.request.IgnoreEdges && catalog.Compare(stop.Bundle.Version, from.Bundle.Version) < 0 {
+		return false
 	}
-	return route, ctx.Err()
+	return end.Bundle == best.Bundle || stop.Bundle.Compare(best.Bundle) <= 0
 }
 
 // stopover is the version that op should reach before any later one, or "".
 func stopover(op *v1alpha1.Operator, firstInstall bool) string {
 	switch {
-	case op.Spec.Upgrade.Approval == v1alpha1.ApprovalManual:
+	case NeedsApproval(op):
 		return op.Spec.Upgrade.ApprovedVersion
 	case firstInstall && automatic(op):
 		return op.Annotations[firstVersionAnnotation]
@@ -138,12 +163,17 @@ func (p *planner) thence(ctx context.Context, first *resolver.Plan) *resolver.Pl
 
 func (p *planner) resolve(ctx context.Context, from *placement, version resolver.Range) (*resolver.Plan, error) {
 	request := p.request
-	if request.Version = version; from != nil {
-		request.Installed = &from.Choice
+	request.Version = version
+	if from != nil {
+		installed := from.Choice
+		if from == p.installed {
+			installed.Channel = p.installedChannel()
+		}
+		request.Installed = &installed
 	}
 	route, err := resolver.Resolve(ctx, request)
-	if err == nil && len(route.Path) == 0 && !from.is(route.Target) {
-		route.Path = []resolver.Choice{route.Target} // The catalog has another image for the same version.
+	if err == nil && len(route.Path) == 0 && (!from.is(route.Target) || from == p.installed && p.tagHasMoved(route.Target)) {
+		route.Path = []resolver.Choice{route.Target} // The catalog may have other content for the same version.
 	}
 	return route, err
 }

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/catalog"
 	"github.com/waybill-dev/waybill/internal/live"
 )
@@ -18,6 +19,10 @@ type World struct {
 	Serves      func(catalog.API) bool
 	KubeVersion string
 	Now         time.Time
+	// Digest looks up what a source holds now. It may return background.ErrRunning.
+	Digest func(v1alpha1.BundleSource) (string, error)
+	// Mirror, if set, gives the reference that an image is really pulled by.
+	Mirror func(ref string) string
 	// Reading, if set, is told of each Topic before a decision reads it.
 	Reading func(Topic)
 }
@@ -28,7 +33,7 @@ func (w *World) consult(topic Topic) {
 	}
 }
 
-// Observe returns the World of a cluster, but for its Catalogs.
+// Observe returns the World of a cluster, but for its Catalogs, Digest and Mirror.
 func Observe(ctx context.Context, cluster *live.Cluster, roster Roster, now time.Time) (World, error) {
 	// If what is served cannot be known, that must not pass for "not served", which would install a provider.
 	if _, err := cluster.Kind(ctx, live.Namespace.WithVersion("v1")); err != nil {

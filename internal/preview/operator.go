@@ -18,7 +18,7 @@ func (p *Previewer) Of(ctx context.Context, op *v1alpha1.Operator) (*Preview, er
 	if err != nil {
 		return nil, err
 	}
-	return p.follow(ctx, op, decision)
+	return p.follow(ctx, op, decision, "")
 }
 
 // Approving previews op with an exact version approved, or given "" its target,
@@ -29,34 +29,54 @@ func (p *Previewer) Approving(ctx context.Context, op *v1alpha1.Operator, versio
 		return nil, err
 	}
 	if !decision.Resolved() || version == "" && len(decision.Path) == 0 {
-		return p.follow(ctx, op, decision)
+		return p.follow(ctx, op, decision, "")
 	}
 	version = cmp.Or(version, decision.Resolution.Version)
-	exactly, err := resolver.ParseRange(version)
-	if err != nil {
-		return nil, err
-	}
 	op = op.DeepCopy()
-	op.Spec.Upgrade.ApprovedVersion = version
+	op.Spec.Upgrade.ApprovedVersion, op.Spec.Upgrade.ApprovedDigest = version, ""
 	approved, err := p.decide(ctx, op)
 	if err != nil {
 		return nil, err
 	}
-	// A version covers its rebuilds, so the last hop that matches is the end.
-	end := len(approved.Path)
-	for end > 0 && !exactly.Contains(approved.Path[end-1].Bundle.Version) {
-		end--
-	}
-	if end == 0 && version != op.Status.InstalledVersion {
+	last := indexOfVersion(approved.Path, version)
+	if last < 0 && version != op.Status.InstalledVersion {
 		return nil, fmt.Errorf("%s is not on the way to what the spec of %s allows, so nothing was approved. The path is: %s",
 			version, op.Name, cmp.Or(strings.Join(decision.Resolution.Path, " -> "), "empty"))
 	}
-	approved.Path = approved.Path[:end]
-	preview, err := p.follow(ctx, op, approved)
-	if err == nil && end > 0 {
-		preview.Approves = version
+	if last < 0 {
+		approved.Path = nil
+		return p.follow(ctx, op, approved, "")
 	}
-	return preview, err
+	return p.approvingContent(ctx, op, approved.Path[last])
+}
+
+// approvingContent previews op with what a hop now holds approved, as far as that hop.
+func (p *Previewer) approvingContent(ctx context.Context, op *v1alpha1.Operator, hop resolver.Choice) (*Preview, error) {
+	version := hop.Bundle.Version.String()
+	digest, lookupErr := p.world.DigestOf(hop)
+	op.Spec.Upgrade.ApprovedVersion, op.Spec.Upgrade.ApprovedDigest = version, digest
+	decision, err := p.decide(ctx, op)
+	if err != nil {
+		return nil, err
+	}
+	decision.Path = decision.Path[:indexOfVersion(decision.Path, version)+1]
+	preview, err := p.follow(ctx, op, decision, digest)
+	if err != nil {
+		return nil, err
+	}
+	if lookupErr != nil && !preview.Blocked() && !preview.Incomplete() {
+		preview.Unchecked = lookupErr.Error()
+	}
+	preview.Approves, preview.ApprovesDigest = version, digest
+	return preview, nil
+}
+
+// indexOfVersion finds the hop of that version or else its first rebuild. It is -1 if there is neither.
+func indexOfVersion(path []resolver.Choice, version string) int {
+	if i := slices.IndexFunc(path, func(hop resolver.Choice) bool { return hop.Bundle.Version.String() == version }); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(path, func(hop resolver.Choice) bool { return strings.HasPrefix(hop.Bundle.Version.String(), version+"+") })
 }
 
 // decide decides afresh: while a catalog is loading, Decide would repeat a status that is current.
@@ -66,8 +86,8 @@ func (p *Previewer) decide(ctx context.Context, op *v1alpha1.Operator) (*plan.De
 	return plan.Decide(ctx, p.world, op, p.world.Roster.Deployment(op))
 }
 
-// follow previews the rollouts that a decision leads to.
-func (p *Previewer) follow(ctx context.Context, op *v1alpha1.Operator, decision *plan.Decision) (preview *Preview, err error) {
+// follow previews the rollouts that a decision leads to. lastDigest, if set, is the content of the last.
+func (p *Previewer) follow(ctx context.Context, op *v1alpha1.Operator, decision *plan.Decision, lastDigest string) (preview *Preview, err error) {
 	r := decision.Resolution
 	preview = &Preview{
 		Operator: op.Name, Package: op.Spec.PackageName, Installed: op.Status.InstalledVersion,
@@ -96,11 +116,18 @@ func (p *Previewer) follow(ctx context.Context, op *v1alpha1.Operator, decision 
 	if preview.Stalled, err = p.stalledWait(ctx, op, decision); err != nil {
 		return nil, err
 	}
-	for _, hop := range decision.Path {
+	for i, hop := range decision.Path {
 		if err := p.addDependencies(ctx, preview, op, p.world.NeedsAt(ctx, op, hop)); err != nil {
 			return nil, err
 		}
-		if err := w.step(ctx, preview, p.world.DeploymentAt(op, hop)); err != nil || w.lost {
+		wanted := decision.Next
+		if i > 0 {
+			wanted = p.world.DeploymentAt(op, hop)
+		}
+		if i > 0 && i == len(decision.Path)-1 {
+			wanted.Spec.Bundle.Digest = lastDigest
+		}
+		if err := w.step(ctx, preview, wanted); err != nil || w.lost {
 			return preview, err
 		}
 	}
@@ -112,7 +139,7 @@ func (p *Previewer) stalledWait(ctx context.Context, op *v1alpha1.Operator, deci
 	if decision.Hold.Reason != "" {
 		free := op.DeepCopy()
 		free.Spec.Paused, free.Spec.Upgrade.Windows = false, nil
-		free.Spec.Upgrade.ApprovedVersion = decision.Path[0].Bundle.Version.String()
+		free.Spec.Upgrade.ApprovedVersion, free.Spec.Upgrade.ApprovedDigest = decision.Next.Spec.Bundle.Version, decision.Next.Spec.Bundle.Digest
 		if decision, err = p.decide(ctx, free); err != nil {
 			return "", err
 		}

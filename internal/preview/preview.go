@@ -44,6 +44,8 @@ type Preview struct {
 	Stalled string `json:"stalled,omitempty"`
 	// Approves is the approvedVersion that the preview assumes, and ends at.
 	Approves string `json:"approves,omitempty"`
+	// ApprovesDigest is the approvedDigest that it assumes: that of the last hop.
+	ApprovesDigest string `json:"approvesDigest,omitempty"`
 	// Held is what the next hop waits for.
 	Held       string `json:"held,omitempty"`
 	Deprecated string `json:"deprecated,omitempty"`
@@ -79,6 +81,8 @@ type Previewer struct {
 	// operators is the store behind the roster, and proposed the names in it that the cluster lacks.
 	operators cache.Indexer
 	proposed  map[string]bool
+	// digests holds, by location, those that have been looked up.
+	digests map[string]string
 	// unread says why each catalog that the controller has cannot be read from here.
 	unread []string
 }
@@ -103,10 +107,12 @@ func New(ctx context.Context, config *rest.Config, c *cluster.Client, sources fe
 	if err != nil {
 		return nil, err
 	}
-	p := &Previewer{store: store.New(c, sources.Namespace), operators: operators, proposed: map[string]bool{}}
+	p := &Previewer{store: store.New(c, sources.Namespace), operators: operators, proposed: map[string]bool{}, digests: map[string]string{}}
 	if p.world, err = plan.Observe(ctx, view, roster, time.Now()); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnchecked, err)
 	}
+	p.world.Mirror = sources.Mirrors.Rewrite
+	p.world.Digest = func(source v1alpha1.BundleSource) (string, error) { return p.digestOf(ctx, source) }
 	if p.engine, err = rollout.New(rollout.Options{Config: config, Live: view, Clock: clock.RealClock{}, Image: sources.Mirrors.Rewrite}); err != nil {
 		return nil, err
 	}

@@ -24,6 +24,7 @@ func (p *Preview) String() string {
 	t.field("Resolved", p.Resolved+" from Catalog "+p.Catalog)
 	t.field("Path", strings.Join(p.Path, " -> "))
 	t.field("Approves", p.Approves)
+	t.field("Digest", p.ApprovesDigest)
 	t.field("Held", p.Held)
 	t.field("Stalled", p.Stalled)
 	t.field("Deprecated", p.Deprecated)

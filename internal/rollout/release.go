@@ -30,7 +30,7 @@ func Hash(spec *v1alpha1.BundleDeploymentSpec) string {
 		*file = v1alpha1.HTTPSource{URL: file.URL}
 	}
 	if b := spec.Bundle; b != nil {
-		significant.Bundle = &v1alpha1.BundleFacts{Package: b.Package, Name: b.Name, Version: b.Version, Catalog: b.Catalog}
+		significant.Bundle = &v1alpha1.BundleFacts{Package: b.Package, Name: b.Name, Version: b.Version, Catalog: b.Catalog, Digest: b.Digest}
 	}
 	data, _ := json.Marshal(significant) // It was decoded from JSON.
 	return live.Hash(data)

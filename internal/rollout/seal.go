@@ -32,8 +32,11 @@ func Tampered(deployment *v1alpha1.BundleDeployment) bool {
 	return sealed && metav1.GetControllerOf(deployment) != nil && seal != Hash(&deployment.Spec)
 }
 
-// InheritedDigest returns the digest that was sealed with the spec that deployment has now, or "".
+// InheritedDigest returns the digest that deployment was given for the spec that it has now, or "".
 func InheritedDigest(deployment *v1alpha1.BundleDeployment) string {
+	if b := deployment.Spec.Bundle; b != nil && b.Digest != "" {
+		return b.Digest
+	}
 	if seal, digest, _ := strings.Cut(deployment.Annotations[storedAnnotation], "@"); seal == Hash(&deployment.Spec) {
 		return digest
 	}

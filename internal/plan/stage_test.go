@@ -1,0 +1,275 @@
+package plan
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/catalog"
+	"github.com/waybill-dev/waybill/internal/background"
+	"github.com/waybill-dev/waybill/internal/rollout"
+)
+
+// stage holds the inputs of Decide for an Operator of the package a, and carries
+// what one decision leaves over to the next.
+type stage struct {
+	t          *testing.T
+	world      World
+	op         *v1alpha1.Operator
+	deployment *v1alpha1.BundleDeployment
+	// tags maps a reference to the name of its content, or to "slow" or "down".
+	// Any other holds content of its own name.
+	tags map[string]string
+	// names maps digests back to the names of content.
+	names map[string]string
+}
+
+func newStage(t *testing.T) *stage {
+	s := &stage{t: t, tags: map[string]string{}, names: map[string]string{}}
+	s.op = &v1alpha1.Operator{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "a", Generation: 1}, Spec: v1alpha1.OperatorSpec{PackageName: "a"}}
+	roster, err := NewRoster(cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{}), cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{}))
+	require.NoError(t, err)
+	s.world = World{
+		Roster: roster, Now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC),
+		Serves: func(catalog.API) bool { return false },
+		Digest: func(source v1alpha1.BundleSource) (string, error) {
+			switch content := cmp.Or(s.tags[source.Location()], source.Location()); content {
+			case "slow":
+				return "", background.ErrRunning
+			case "down":
+				return "", errors.New("the registry is down")
+			default:
+				return s.digest(content), nil
+			}
+		},
+	}
+	return s
+}
+
+func (s *stage) digest(content string) string {
+	digest := fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(content)))
+	s.names[digest] = content
+	return digest
+}
+
+// publish adds or replaces a Catalog. A bundle is "VERSION [<REPLACED] [@IMAGE]
+// [#CHANNEL]...", of the package a. Its image is a:VERSION, and its channel stable.
+// The first channel is the default. With no bundle, the catalog has another package.
+func (s *stage) publish(name string, bundles ...string) *v1alpha1.Catalog {
+	pkg := "a"
+	if len(bundles) == 0 {
+		pkg, bundles = "z", []string{"1.0.0"}
+	}
+	type object = map[string]any
+	var blobs []object
+	entries := map[string][]object{}
+	for i, line := range bundles {
+		words := strings.Fields(line)
+		entry, image := object{"name": "a.v" + words[0]}, "a:"+words[0]
+		var channels []string
+		for _, word := range words[1:] {
+			switch word[0] {
+			case '<':
+				entry["replaces"] = "a.v" + word[1:]
+			case '@':
+				image = word[1:]
+			case '#':
+				channels = append(channels, word[1:])
+			}
+		}
+		if len(channels) == 0 {
+			channels = []string{"stable"}
+		}
+		for _, channel := range channels {
+			entries[channel] = append(entries[channel], entry)
+		}
+		if i == 0 {
+			blobs = append(blobs, object{"schema": "olm.package", "name": pkg, "defaultChannel": channels[0]})
+		}
+		blobs = append(blobs, object{"schema": "olm.bundle", "package": pkg, "name": entry["name"], "image": image,
+			"properties": []object{{"type": "olm.package", "value": object{"version": words[0]}}}})
+	}
+	for channel, listed := range entries {
+		blobs = append(blobs, object{"schema": "olm.channel", "package": pkg, "name": channel, "entries": listed})
+	}
+	files := fstest.MapFS{}
+	for i, blob := range blobs {
+		data, err := json.Marshal(blob)
+		require.NoError(s.t, err)
+		files[fmt.Sprintf("%d.json", i)] = &fstest.MapFile{Data: data}
+	}
+	index, err := catalog.Load(s.t.Context(), files, nil)
+	require.NoError(s.t, err)
+	c := &v1alpha1.Catalog{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	c.Spec.Source.Image = &v1alpha1.ImageSource{Ref: "registry.example/" + name}
+	s.remove(name)
+	s.world.Catalogs = append(s.world.Catalogs, Catalog{Catalog: c, Index: index})
+	return c
+}
+
+func (s *stage) remove(name string) {
+	s.world.Catalogs = slices.DeleteFunc(s.world.Catalogs, func(c Catalog) bool { return c.Name == name })
+}
+
+func (s *stage) rename(from, to string) { s.world.catalog(from).Name = to }
+
+func (s *stage) edit(change func(*v1alpha1.OperatorSpec)) {
+	change(&s.op.Spec)
+	s.op.Generation++
+}
+
+func (s *stage) selectOnly(names ...string) {
+	s.edit(func(spec *v1alpha1.OperatorSpec) {
+		spec.CatalogSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
+			{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: names},
+		}}
+	})
+}
+
+// decide decides once, and stores the BundleDeployment and what later decisions read from status.
+func (s *stage) decide() *Decision {
+	d, err := Decide(s.t.Context(), s.world, s.op, s.deployment)
+	require.NoError(s.t, err)
+	status := &s.op.Status
+	status.ObservedGeneration, status.ResolvedVersion, status.UpgradePath = s.op.Generation, d.Resolution.Version, d.Resolution.Path
+	status.Origin, status.InstalledChannel, status.SpentDigest = d.Origin, d.InstalledChannel, d.SpentDigest
+	status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionResolved, Status: d.Resolution.Status, Reason: d.Resolution.Reason, Message: d.Resolution.Message}}
+	if d.Hold.Reason != "" {
+		status.Conditions = append(status.Conditions, metav1.Condition{Type: v1alpha1.ConditionUpgradeHeld, Reason: d.Hold.Reason, Message: d.Hold.Message})
+	}
+	if s.deployment != nil && s.deployment.Status.Installed != nil {
+		release := s.deployment.Status.Installed
+		status.InstalledVersion, status.InstalledBundleSource, status.InstalledDigest = release.Version, release.Source, release.Digest
+		status.InstalledBundleName, status.InstalledCatalog = release.Spec.Bundle.Name, release.Spec.Bundle.Catalog
+	}
+	if d.Deployment == nil {
+		return d
+	}
+	if s.deployment == nil {
+		s.deployment = d.Deployment.DeepCopy()
+	}
+	if !equality.Semantic.DeepEqual(s.deployment.Spec, d.Deployment.Spec) {
+		s.deployment.Generation++
+	}
+	s.deployment.Spec = d.Deployment.Spec
+	for key, value := range d.Deployment.Annotations {
+		s.deployment.Annotations[key] = value
+	}
+	return d
+}
+
+// begin has the BundleDeployment fetch what its spec names, and start to apply it.
+func (s *stage) begin() {
+	spec, status := s.deployment.Spec.DeepCopy(), &s.deployment.Status
+	digest := rollout.InheritedDigest(s.deployment)
+	if status.Installed != nil && rollout.SameBundle(spec, status.Installed) {
+		digest = status.Installed.Digest
+	}
+	if digest == "" {
+		var err error
+		digest, err = s.world.Digest(spec.Source)
+		require.NoError(s.t, err)
+	}
+	release := &v1alpha1.Release{
+		Hash: rollout.Hash(spec), Source: spec.Source.Location(), Digest: digest, Version: spec.Bundle.Version,
+		Spec: v1alpha1.ReleaseSpec{Source: spec.Source, Bundle: spec.Bundle, Install: spec.Install},
+	}
+	status.Inventory = &v1alpha1.Inventory{Target: release}
+	status.Attempted = &v1alpha1.Attempt{Hash: release.Hash, Digest: digest, Generation: s.deployment.Generation, Outcome: v1alpha1.OutcomeProgressing}
+}
+
+func (s *stage) finish() {
+	status := &s.deployment.Status
+	status.Installed, status.Attempted, status.Inventory = status.Inventory.Target, nil, &v1alpha1.Inventory{}
+}
+
+func (s *stage) fail() {
+	s.deployment.Status.ObservedGeneration = s.deployment.Generation
+	s.deployment.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionStalled, Status: metav1.ConditionTrue}}
+}
+
+func (s *stage) rollBack() {
+	s.fail()
+	s.deployment.Status.Attempted.Outcome, s.deployment.Status.Inventory = v1alpha1.OutcomeRolledBack, &v1alpha1.Inventory{}
+}
+
+// settle lets every rollout succeed, and returns the decision that asks for no other.
+func (s *stage) settle() *Decision {
+	for range 10 {
+		d := s.decide()
+		if s.deployment == nil {
+			return d
+		}
+		status := &s.deployment.Status
+		if status.Installed != nil && status.Attempted == nil && status.Installed.Hash == rollout.Hash(&s.deployment.Spec) {
+			return d
+		}
+		if status.Attempted == nil || status.Attempted.Hash != rollout.Hash(&s.deployment.Spec) {
+			s.begin()
+		}
+		s.finish()
+	}
+	require.FailNow(s.t, "the decisions do not settle")
+	return nil
+}
+
+// asReleased forgets all that the first release of Waybill did not record.
+func (s *stage) asReleased() {
+	s.op.Status.Origin, s.op.Status.InstalledChannel = nil, ""
+	s.deployment.Spec.Bundle.Channel = ""
+	if installed := s.deployment.Status.Installed; installed != nil {
+		installed.Spec.Bundle.Channel = ""
+	}
+}
+
+// expect settles, and compares "CONTENT from CATALOG[, REASON]...". The reasons are
+// those of a resolution that is not True, and of a hold.
+func (s *stage) expect(want string) *Decision {
+	s.t.Helper()
+	d := s.settle()
+	parts := []string{"nothing"}
+	if status := &s.op.Status; status.InstalledVersion != "" {
+		parts[0] = s.names[status.InstalledDigest] + " from " + status.InstalledCatalog
+	}
+	if !d.Resolved() {
+		parts = append(parts, d.Resolution.Reason)
+	}
+	if d.Hold.Reason != "" {
+		parts = append(parts, d.Hold.Reason)
+	}
+	assert.Equal(s.t, want, strings.Join(parts, ", "), "%s\n%s", d.Resolution.Message, d.Hold.Message)
+	return d
+}
+
+// story is a change to a stage, and what comes of it.
+type story struct {
+	name string
+	then func(*stage)
+	want string
+}
+
+func tell(t *testing.T, given func(*stage), stories []story) {
+	for _, story := range stories {
+		t.Run(story.name, func(t *testing.T) {
+			s := newStage(t)
+			given(s)
+			story.then(s)
+			s.expect(story.want)
+		})
+	}
+}
