@@ -63,28 +63,31 @@ func (r *deploymentReconciler) Reconcile(ctx context.Context, request reconcile.
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
-	fate, err := r.fateOf(ctx, deployment)
-	if err == nil && fate != uninstall {
-		err = setFinalizer(ctx, r.client, deployment, fate == run)
-	}
-	if err != nil || fate == abandon {
+	fate, err := readFate(ctx, r.uncached, deployment, r.cachedOwner(deployment))
+	if err != nil {
 		return r.outcome(ctx, deployment.Name, err)
+	}
+	switch fate {
+	case abandon:
+		return r.outcome(ctx, deployment.Name, abandonDeployment(ctx, r.client, deployment))
+	case leaveAlone:
+		return r.reportUnknownFormat(ctx, deployment, checkFormat(deployment))
+	case run:
+		if err := setFinalizer(ctx, r.client, deployment, true); err != nil {
+			return r.outcome(ctx, deployment.Name, err)
+		}
+	case uninstall:
 	}
 
 	p := &pass{deploymentReconciler: r, name: deployment.Name}
 	p.deploymentFacts = deploymentFacts{deployment: deployment, status: r.progress.latest(deployment), now: r.clock.Now()}
 	p.listenOnly(p.name, append(p.references(deployment.Spec.Source.Source), awaitedTopics(p.status.Inventory)...)...)
-	switch inventory := p.status.Inventory; {
-	case inventory != nil && inventory.Format > rollout.InventoryFormat:
-		p.fatal = fault.Permanent(v1alpha1.ReasonUnknownFormat, "its inventory has format %d, which a later release of Waybill wrote. Run that release", inventory.Format)
-	case fate == uninstall:
-		if p.uninstall(ctx) {
-			return r.outcome(ctx, p.name, setFinalizer(ctx, r.client, deployment, false))
-		}
-	default:
+	if fate == run {
 		p.admit(ctx)
 		p.converge(ctx)
 		p.judge(ctx)
+	} else if p.uninstall(ctx) {
+		return r.outcome(ctx, p.name, setFinalizer(ctx, r.client, deployment, false))
 	}
 	return p.report(ctx)
 }

@@ -4,49 +4,11 @@ import (
 	"context"
 	"errors"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/rollout"
 	"github.com/waybill-dev/waybill/internal/store"
 )
-
-// fate is what a reconcile is to do with a BundleDeployment.
-type fate int
-
-const (
-	run fate = iota
-	uninstall
-	// abandon lets it go and leaves its objects, for its Operator to make another.
-	abandon
-)
-
-func (r *deploymentReconciler) fateOf(ctx context.Context, deployment *v1alpha1.BundleDeployment) (fate, error) {
-	owner := metav1.GetControllerOf(deployment)
-	switch {
-	case deployment.DeletionTimestamp == nil:
-		return run, nil
-	case !controllerutil.ContainsFinalizer(deployment, finalizer):
-		return abandon, nil
-	case owner == nil || deployment.Annotations[dismissedAnnotation] != "",
-		schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind) != v1alpha1.GroupVersion.WithKind("Operator"):
-		return uninstall, nil
-	}
-	op := &v1alpha1.Operator{}
-	switch err := r.uncached.Get(ctx, requestFor(owner.Name).NamespacedName, op); {
-	case apierrors.IsNotFound(err) || err == nil && op.UID != owner.UID:
-		return uninstall, nil
-	case err != nil:
-		return run, fault.API(err, "reading Operator %s", owner.Name)
-	case op.DeletionTimestamp != nil:
-		return run, nil // Its Operator has yet to dismiss it.
-	}
-	return abandon, nil
-}
 
 // uninstall reports whether the finalizer can go.
 func (p *pass) uninstall(ctx context.Context) (done bool) {

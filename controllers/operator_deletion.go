@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
@@ -21,13 +22,22 @@ const dismissedAnnotation = "waybill.dev/dismissed"
 func (r *operatorReconciler) finalize(ctx context.Context, facts *operatorFacts) (done bool, err error) {
 	op := facts.op
 	r.listen(op.Name, plan.PackageTopic(op.Spec.PackageName))
-	switch {
-	case !controllerutil.ContainsFinalizer(op, finalizer):
+	if !controllerutil.ContainsFinalizer(op, finalizer) {
 		return true, nil
+	}
+	crd, err := readCRD(ctx, r.uncached, "Operator")
+	switch {
+	case err != nil:
+		return true, err
+	case deletedWithCRD(op, crd):
+		log.FromContext(ctx).Info("Its CRD was deleted, so what it installed is left running")
+		return true, r.release(ctx, op)
 	case facts.unreadable != nil:
 		return true, facts.unreadable
 	case controllerutil.ContainsFinalizer(op, metav1.FinalizerOrphanDependents):
 		return true, r.release(ctx, op)
+	case facts.child != nil && checkFormat(facts.child) != nil:
+		return r.pursue(ctx, facts) // The deletion waits for a release that can read the inventory.
 	case plan.Uninstalling(op):
 		return r.uninstall(ctx, facts)
 	}

@@ -28,6 +28,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/live"
 )
 
 // A bundle may hold any object and grant any right, so its installer needs them all.
@@ -62,7 +63,7 @@ type Options struct {
 }
 
 // Run runs the controllers until ctx ends. It stops at once, with the remedy,
-// if the cluster lacks the CRDs.
+// if the cluster lacks the CRDs, unless it has just helped their deletion finish.
 func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	if options.Namespace == "" {
 		return errors.New("no namespace is given for the controller")
@@ -70,7 +71,10 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	if options.Clock == nil {
 		options.Clock = clock.RealClock{}
 	}
-	if err := checkCluster(ctx, cluster, options.Namespace); err != nil {
+	switch err := prepareCluster(ctx, cluster, options.Namespace); {
+	case ctx.Err() != nil:
+		return nil
+	case err != nil:
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
@@ -91,16 +95,19 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	return mgr.Start(ctx)
 }
 
-func (s *system) managerOptions() manager.Options {
+func newScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	_ = cmp.Or(v1alpha1.AddToScheme(scheme), corev1.AddToScheme(scheme)) // Neither can fail.
+	return scheme
+}
 
+func (s *system) managerOptions() manager.Options {
 	serving := metricsserver.Options{BindAddress: cmp.Or(s.options.MetricsAddress, "0")}
 	if s.options.MetricsSecure {
 		serving.SecureServing, serving.FilterProvider = true, filters.WithAuthenticationAndAuthorization
 	}
 	return manager.Options{
-		Scheme:         scheme,
+		Scheme:         newScheme(),
 		MapperProvider: staticMapper,
 		Cache: cache.Options{
 			DefaultTransform:         cache.TransformStripManagedFields(),
@@ -129,5 +136,6 @@ func staticMapper(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 	for _, kind := range []string{"Secret", "ConfigMap", "Event"} {
 		mapper.Add(corev1.SchemeGroupVersion.WithKind(kind), meta.RESTScopeNamespace)
 	}
+	mapper.Add(live.CRD.WithVersion("v1"), meta.RESTScopeRoot)
 	return mapper, nil
 }

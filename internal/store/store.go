@@ -50,7 +50,7 @@ const (
 // ErrNotFound says that a bundle is missing, partial or corrupt, and must be fetched again.
 var ErrNotFound = errors.New("no intact copy of the bundle is stored")
 
-// Store keeps bundles in one namespace. It needs get, create, delete and
+// Store keeps bundles in one namespace. It needs get, list, create, delete and
 // deletecollection on Secrets there.
 type Store struct {
 	client    client.Client
@@ -122,7 +122,7 @@ func (s *Store) Get(ctx context.Context, owner, digest string) (Archive, error) 
 	if err != nil {
 		return nil, err
 	}
-	found, _ := strconv.Atoi(first.Annotations[formatAnnotation])
+	found := formatOf(first)
 	if found > format {
 		return nil, fault.Permanent(v1alpha1.ReasonUnknownFormat,
 			"Secret %s/%s holds the bundle in format %d, and this version of Waybill reads up to format %d; "+
@@ -158,21 +158,43 @@ func (s *Store) chunk(ctx context.Context, owner, digest string, i int) (*corev1
 	return secret, nil
 }
 
-// Prune deletes, in one request, all bundles of an owner but those with the digests in keep.
+// Prune deletes all bundles of an owner but those with the digests in keep, and
+// those in a later format: only the release that wrote one knows what needs it.
 func (s *Store) Prune(ctx context.Context, owner string, keep ...string) error {
-	selector := labels.SelectorFromValidatedSet(labels.Set{ownerLabel: shortHash(owner)})
+	owned := labels.SelectorFromValidatedSet(labels.Set{ownerLabel: shortHash(owner)})
+	chunks := &metav1.PartialObjectMetadataList{}
+	chunks.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
+	if err := s.client.List(ctx, chunks, client.InNamespace(s.namespace), client.MatchingLabelsSelector{Selector: owned}); err != nil {
+		return fmt.Errorf("listing the stored bundles of %s: %w", owner, err)
+	}
+	var spared []string
 	for _, digest := range keep {
-		other, err := labels.NewRequirement(digestLabel, selection.NotEquals, []string{shortHash(digest)})
+		spared = append(spared, shortHash(digest))
+	}
+	for _, chunk := range chunks.Items {
+		if formatOf(&chunk) > format {
+			spared = append(spared, chunk.Labels[digestLabel])
+		}
+	}
+	doomed := owned
+	if len(spared) > 0 {
+		others, err := labels.NewRequirement(digestLabel, selection.NotIn, spared)
 		if err != nil {
 			return err
 		}
-		selector = selector.Add(*other)
+		doomed = owned.Add(*others)
 	}
-	err := s.client.DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(s.namespace), client.MatchingLabelsSelector{Selector: selector})
+	err := s.client.DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(s.namespace), client.MatchingLabelsSelector{Selector: doomed})
 	if err != nil {
 		return fmt.Errorf("deleting the stored bundles of %s: %w", owner, err)
 	}
 	return nil
+}
+
+// formatOf is 0 for a chunk whose annotation is missing or mangled.
+func formatOf(chunk metav1.Object) int {
+	found, _ := strconv.Atoi(chunk.GetAnnotations()[formatAnnotation])
+	return found
 }
 
 func chunkName(owner, digest string, i int) string {

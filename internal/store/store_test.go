@@ -192,7 +192,9 @@ func TestLaterFormatIsLeftAlone(t *testing.T) {
 		require.NotNil(t, fault.As(err))
 		assert.Equal(t, v1alpha1.ReasonUnknownFormat, fault.As(err).Reason)
 	}
-	assert.Equal(t, later[0].ResourceVersion, secrets(t, namespace)[0].ResourceVersion)
+	require.NoError(t, s.Put(t.Context(), "a", "sha256:b", pack(t, 10)))
+	require.NoError(t, s.Prune(t.Context(), "a"))
+	assert.Equal(t, later, secrets(t, namespace))
 }
 
 func TestPrune(t *testing.T) {
@@ -207,7 +209,7 @@ func TestPrune(t *testing.T) {
 
 	requests.Store(0)
 	require.NoError(t, s.Prune(t.Context(), "a", "1", "3", ""))
-	assert.EqualValues(t, 1, requests.Load())
+	assert.EqualValues(t, 2, requests.Load())
 	assert.Len(t, secrets(t, namespace), 6)
 	requireStored(t, s, "a", "1", archive)
 	requireStored(t, s, "a", "3", archive)
