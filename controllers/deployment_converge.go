@@ -31,14 +31,25 @@ func (p *pass) converge(ctx context.Context) {
 	if p.survey.Work || !due.IsZero() {
 		p.survey = p.engine.Survey(ctx, p.name, inventory)
 	}
+	if p.survey.Unapplied == 0 && !p.recorded && (active || p.target() == nil) {
+		wrote, err := p.engine.UpdateRecords(ctx, p.name, inventory, release)
+		p.fail(err)
+		if err != nil && p.target() != nil {
+			active = false // The hop is not done until its data says so.
+		}
+		if wrote {
+			p.survey = p.engine.Survey(ctx, p.name, inventory)
+		}
+	}
 	p.retry = append(p.retry, p.survey.Err)
 	var next time.Time
 	p.contested, next = p.engine.Contested(p.name)
 	p.due = rollout.Earliest(p.due, rollout.Earliest(due, next))
 
 	if active && !p.recorded && p.survey.Settled() {
-		p.fail(p.finish(ctx))
+		p.fail(p.finish(ctx, release))
 	}
+	p.reportKept(ctx, inventory)
 }
 
 func (p *pass) apply(ctx context.Context, release *v1alpha1.Release) (err error) {
@@ -55,15 +66,16 @@ func (p *pass) apply(ctx context.Context, release *v1alpha1.Release) (err error)
 			return nil
 		}
 	}
-	p.wait, err = p.engine.Apply(ctx, m, p.status.Inventory)
+	p.wait, err = p.engine.Apply(ctx, m, p.status.Inventory, p.deployment.Spec.Upgrade.CRDSafety)
 	return cmp.Or(err, refusal)
 }
 
 // finish does what waits for every object to be in place and healthy.
-func (p *pass) finish(ctx context.Context) error {
+func (p *pass) finish(ctx context.Context, release *v1alpha1.Release) (err error) {
 	inventory, attempt := p.status.Inventory, p.status.Attempted
 	if p.survey.Leftovers {
-		if err := p.engine.Prune(ctx, p.name, inventory); err != nil {
+		p.wait, err = p.engine.Prune(ctx, p.name, inventory, release)
+		if err != nil || p.wait.Message != "" {
 			return err
 		}
 	}

@@ -17,7 +17,8 @@ func (p *pass) uninstall(ctx context.Context) (done bool) {
 	p.engine.Unreserve(p.name)
 	inventory, err := p.inventoryToRemove(ctx)
 	if err == nil {
-		p.wait, err = p.engine.Uninstall(ctx, p.name, inventory, p.deployment.Spec.Uninstall == v1alpha1.UninstallPurge)
+		p.wait, err = p.engine.Uninstall(ctx, p.deployment, inventory)
+		p.reportKept(ctx, inventory)
 	}
 	if err == nil && p.wait.Message == "" {
 		err = fault.API(p.store.Prune(ctx, p.name), "deleting the stored bundles")

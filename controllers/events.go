@@ -22,22 +22,26 @@ const maxEventBytes = 1024
 // once for each. There is nothing to merge, so it needs no recorder, which would
 // hold every Event in memory for minutes.
 func (s *system) recordEvents(ctx context.Context, obj client.Object, before, after []metav1.Condition) {
+	for _, t := range transitions(before, after) {
+		s.recordEvent(ctx, obj, t)
+	}
+}
+
+func (s *system) recordEvent(ctx context.Context, obj client.Object, t transition) {
 	subject, err := reference.GetReference(s.client.Scheme(), obj)
 	if err != nil {
 		return // The three kinds are in the scheme.
 	}
-	for _, t := range transitions(before, after) {
-		log.FromContext(ctx).Info("Status changed", "condition", t.condition, "reason", t.reason, "message", t.message)
-		now := metav1.NowMicro()
-		if err := s.uncached.Create(ctx, &corev1.Event{
-			ObjectMeta:     metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: fmt.Sprintf("%s.%x", obj.GetName(), now.UnixNano())},
-			InvolvedObject: *subject,
-			Type:           t.eventType, Reason: t.reason, Action: t.condition, Message: printable.Truncate(t.message, maxEventBytes),
-			EventTime: now, FirstTimestamp: metav1.Time(now), LastTimestamp: metav1.Time(now), Count: 1,
-			ReportingController: "waybill", ReportingInstance: "waybill",
-		}); err != nil && ctx.Err() == nil {
-			log.FromContext(ctx).Info("The Event is lost", "cause", err.Error())
-		}
+	log.FromContext(ctx).Info("Status changed", "condition", t.condition, "reason", t.reason, "message", t.message)
+	now := metav1.NowMicro()
+	if err := s.uncached.Create(ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: fmt.Sprintf("%s.%x", obj.GetName(), now.UnixNano())},
+		InvolvedObject: *subject,
+		Type:           t.eventType, Reason: t.reason, Action: t.condition, Message: printable.Truncate(t.message, maxEventBytes),
+		EventTime: now, FirstTimestamp: metav1.Time(now), LastTimestamp: metav1.Time(now), Count: 1,
+		ReportingController: "waybill", ReportingInstance: "waybill",
+	}); err != nil && ctx.Err() == nil {
+		log.FromContext(ctx).Info("The Event is lost", "cause", err.Error())
 	}
 }
 

@@ -95,3 +95,6 @@ const (
 
 // ReasonDeprecated is the reason of ConditionDeprecated.
 const ReasonDeprecated = "Deprecated"
+
+// ReasonDataKept is the reason of the Event that names a Secret or a ConfigMap which an uninstall left.
+const ReasonDataKept = "DataKept"

@@ -53,6 +53,11 @@ type InventoryObject struct {
 	// +optional
 	Fields string `json:"fields,omitempty"`
 
+	// The keys of a Secret or a ConfigMap that the last apply left as someone else wrote them.
+	// +listType=atomic
+	// +optional
+	Yielded []string `json:"yielded,omitempty"`
+
 	// Set on a Job that has run to its end, and so is not made again if it is deleted.
 	// +optional
 	Completed bool `json:"completed,omitempty"`

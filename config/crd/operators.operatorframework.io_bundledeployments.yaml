@@ -826,6 +826,13 @@ spec:
                         namespace:
                           description: Its namespace.
                           type: string
+                        yielded:
+                          description: The keys of a Secret or a ConfigMap that the
+                            last apply left as someone else wrote them.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
                       required:
                       - apiVersion
                       - kind

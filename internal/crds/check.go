@@ -15,11 +15,11 @@ import (
 type Verdict struct {
 	// Findings is empty if no resource would come to harm. Its order is stable.
 	Findings []Finding
-	// NeedsMigration says that the API server would reject the CRD until MakeRoom has run.
+	// NeedsMigration says that the API server would reject the CRD until its resources have moved.
 	NeedsMigration bool
 }
 
-// Check finds the harm that MakeRoom and then applying wanted would do to the
+// Check finds the harm that writing wanted would do to the
 // resources that exist. It writes nothing. What harms no resource passes, and
 // so does whatever was wrong with a resource before.
 func (c *Client) Check(ctx context.Context, wanted *apiextensionsv1.CustomResourceDefinition) (Verdict, error) {
@@ -27,10 +27,14 @@ func (c *Client) Check(ctx context.Context, wanted *apiextensionsv1.CustomResour
 	if !found {
 		return Verdict{}, err
 	}
+	return c.check(ctx, ch)
+}
+
+func (c *Client) check(ctx context.Context, ch change) (verdict Verdict, err error) {
 	if findings := ch.immutable(); len(findings) > 0 {
 		return Verdict{Findings: findings}, nil
 	}
-	verdict := Verdict{NeedsMigration: ch.dropsStored()}
+	verdict = Verdict{NeedsMigration: ch.dropsStored()}
 	if verdict.Findings, err = c.stranded(ctx, ch); err != nil || len(verdict.Findings) > 0 {
 		return verdict, err
 	}
@@ -78,7 +82,7 @@ func (ch change) retires(version string) bool {
 	case ch.wanted.converts():
 		return false
 	case ch.live.converts() || ch.live.readable() == "":
-		// The webhook is going, or went in Detach. Only one version stays meaningful.
+		// The webhook is going, or the CRD serves no version. Only one version stays meaningful.
 		return version != ch.live.storage()
 	default:
 		return version != ch.wanted.storage() && ch.live.serves(version) && !ch.wanted.serves(version)

@@ -2,8 +2,8 @@
 // data in their resources.
 //
 // Check judges a new definition by the resources that exist, with the libraries
-// that the API server itself uses. MakeRoom and Migrate move resources between
-// stored versions. Detach and Purge serve an uninstall.
+// that the API server itself uses. Write does so again, and applies it.
+// Migrate moves resources between stored versions. Detach and Purge serve an uninstall.
 package crds
 
 import (
@@ -20,14 +20,13 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/live"
 )
 
 const (
 	// pageSize is how many resources are in memory at a time.
-	pageSize = 100
-	// fieldManager differs from the one that applies bundles, so that the next
-	// forced apply takes back whatever this package has changed in a CRD.
-	fieldManager = "waybill-storage"
+	pageSize     = 100
+	fieldManager = live.StorageManager
 )
 
 // Client reads and writes straight through to the API server. It is safe for

@@ -28,6 +28,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/crds"
 	"github.com/waybill-dev/waybill/test/controlplane"
 )
@@ -204,8 +205,10 @@ func (w *widgets) upgrade(wanted *apiextensionsv1.CustomResourceDefinition) {
 	w.t.Helper()
 	findings, _ := w.check(wanted)
 	require.Empty(w.t, findings)
-	require.NoError(w.t, w.MakeRoom(w.t.Context(), wanted))
-	w.apply(wanted)
+	require.NoError(w.t, w.Write(w.t.Context(), wanted, v1alpha1.Enforce, func(string) error {
+		w.apply(wanted)
+		return nil
+	}))
 }
 
 // converter is a conversion webhook: v1 calls spec.size what v2 calls spec.count.
@@ -285,4 +288,9 @@ func converted(t *testing.T) (*widgets, *converter, *apiextensionsv1.CustomResou
 func (w *widgets) cutOff(webhook *converter, crd *apiextensionsv1.CustomResourceDefinition) {
 	webhook.down.Store(true)
 	w.apply(crd)
+}
+
+// writeUnchecked does all that Write does under crdSafety: Ignore, short of applying.
+func (w *widgets) writeUnchecked(wanted *apiextensionsv1.CustomResourceDefinition) error {
+	return w.Write(w.t.Context(), wanted, v1alpha1.Ignore, func(string) error { return nil })
 }

@@ -3,10 +3,8 @@ package crds
 import (
 	"context"
 	"encoding/json"
-	"slices"
 	"strings"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -21,8 +19,7 @@ import (
 // No data depends on it, so a webhook that fails or refuses holds nothing up.
 func (c *Client) relabelManagers(ctx context.Context, ch change) error {
 	storage := ch.live.storage()
-	dropped := func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return !ch.wanted.has(v.Name) }
-	if !slices.ContainsFunc(ch.live.Spec.Versions, dropped) || !ch.live.serves(storage) || !ch.wanted.has(storage) {
+	if !ch.dropsVersion() || !ch.live.serves(storage) || !ch.wanted.has(storage) {
 		return nil
 	}
 	if len(ch.live.outdated()) > 0 && !ch.live.converts() {

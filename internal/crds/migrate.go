@@ -29,14 +29,14 @@ const (
 	noticeGrace = 2 * time.Second
 )
 
-// MakeRoom does what must come before wanted is applied. It moves the resources
+// makeRoom does what must come before wanted is applied. It moves the resources
 // out of the stored versions that wanted drops or could not read, and takes the
 // dropped versions out of their managedFields. Where there is nothing to do it
 // costs one read. It never loses a field, and may be cut off and repeated.
 //
 // Where the resources cannot be moved, it fails only if the API server would
 // reject wanted. Whether to go ahead otherwise is the question that Check answers.
-func (c *Client) MakeRoom(ctx context.Context, wanted *apiextensionsv1.CustomResourceDefinition) error {
+func (c *Client) makeRoom(ctx context.Context, wanted *apiextensionsv1.CustomResourceDefinition) error {
 	ch, found, err := c.changeTo(ctx, wanted)
 	if !found || len(ch.immutable()) > 0 {
 		return err

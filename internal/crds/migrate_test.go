@@ -57,7 +57,7 @@ func TestReplacingTheOnlyVersion(t *testing.T) {
 	require.True(t, needsMigration)
 
 	end := w.readOnly()
-	require.ErrorContains(t, w.MakeRoom(t.Context(), wanted), "spec.colour would be lost")
+	require.ErrorContains(t, w.writeUnchecked(wanted), "spec.colour would be lost")
 	end()
 
 	w.put("v1", "a", "{size: 1}")
@@ -131,7 +131,7 @@ func TestDroppingTheStorageVersionOfAWebhook(t *testing.T) {
 	wanted := w.crd("v2: " + count)
 	findings, _ := w.check(wanted)
 	require.Equal(t, []string{"resources are stored in v1, which would be dropped with no way to convert them to v2"}, findings)
-	require.ErrorContains(t, w.MakeRoom(t.Context(), wanted), "Go through a release that serves both")
+	require.ErrorContains(t, w.writeUnchecked(wanted), "Go through a release that serves both")
 
 	require.NoError(t, w.at("v1").Delete(t.Context(), "a", metav1.DeleteOptions{}))
 	w.upgrade(wanted)
@@ -148,7 +148,7 @@ func TestMigrateLosesNothing(t *testing.T) {
 	err := w.Migrate(t.Context(), w.name)
 	require.ErrorContains(t, err, "spec.colour would be lost in the move from v1 to v2 (in default/a)")
 	require.Equal(t, v1alpha1.ReasonUnsafeCRDChange, fault.As(err).Reason)
-	require.NoError(t, w.MakeRoom(t.Context(), w.crd("v1 unserved: "+sizeAndColour, "v2 stored: "+size)), "the API server would accept it")
+	require.NoError(t, w.writeUnchecked(w.crd("v1 unserved: "+sizeAndColour, "v2 stored: "+size)), "the API server would accept it")
 	end()
 
 	findings, _ := w.check(lossy)
@@ -157,7 +157,7 @@ func TestMigrateLosesNothing(t *testing.T) {
 	w.requireSpec("v2", "a", "{size: 1, colour: red}")
 }
 
-func TestMakeRoomSurvivesACutAtEachWrite(t *testing.T) {
+func TestWriteSurvivesACutAtEachWrite(t *testing.T) {
 	// The writes are the CRD, two resources, the status, and two managedFields.
 	for cut := range 6 {
 		t.Run(fmt.Sprint(cut), func(t *testing.T) {
@@ -177,7 +177,7 @@ func TestMakeRoomSurvivesACutAtEachWrite(t *testing.T) {
 				}
 				return nil
 			}
-			require.ErrorContains(t, w.MakeRoom(t.Context(), wanted), "cut off")
+			require.ErrorContains(t, w.writeUnchecked(wanted), "cut off")
 			w.eventually(func(t *assert.CollectT) {
 				_, err := w.at(w.live().Spec.Versions[min(cut, 1)].Name).List(w.t.Context(), metav1.ListOptions{Limit: 1})
 				require.NoError(t, err)

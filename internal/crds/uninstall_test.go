@@ -29,13 +29,13 @@ func (w *widgets) requireDetached(wantServed ...string) {
 
 func TestDetachAndInstallAgain(t *testing.T) {
 	w, webhook, crd := converted(t)
-	require.NoError(t, w.Detach(t.Context(), w.name))
+	require.NoError(t, w.Detach(t.Context(), w.name, false))
 	webhook.down.Store(true)
 	w.requireDetached("v2")
 	w.requireSpec("v2", "old", "{count: 1}")
 
 	end := w.readOnly()
-	require.NoError(t, w.Detach(t.Context(), w.name))
+	require.NoError(t, w.Detach(t.Context(), w.name, false))
 	end()
 
 	w.upgrade(crd)
@@ -44,11 +44,49 @@ func TestDetachAndInstallAgain(t *testing.T) {
 	w.requireSpec("v1", "new", "{size: 2}")
 }
 
-func TestDetachWithTheWebhookDown(t *testing.T) {
+func TestDetachFromAWebhookThatNeverWorked(t *testing.T) {
+	w, webhook := newWidgets(t), newConverter(t)
+	first := w.crd("v1: " + size)
+	w.apply(first)
+	w.put("v1", "old", "{size: 1}")
+	w.cutOff(webhook, webhook.serving(w.crd("v1: "+size, "v2 stored: "+count)))
+
+	require.NoError(t, w.Detach(t.Context(), w.name, false))
+	w.requireDetached("v1")
+	w.requireSpec("v1", "old", "{size: 1}")
+	w.upgrade(first)
+}
+
+func TestDetachWaitsForTheWebhookWhereVersionsAreMixed(t *testing.T) {
 	w, webhook, crd := converted(t)
 	w.cutOff(webhook, crd)
-	require.NoError(t, w.Detach(t.Context(), w.name))
-	w.requireDetached()
+	end := w.readOnly()
+	require.ErrorContains(t, w.Detach(t.Context(), w.name, false), "get the pods behind it running")
+	end()
+
+	webhook.down.Store(false)
+	require.NoError(t, w.Detach(t.Context(), w.name, false))
+	w.requireSpec("v2", "old", "{count: 1}")
+	w.requireSpec("v2", "new", "{count: 2}")
+}
+
+func TestDetachForAPurgeDoesNotWait(t *testing.T) {
+	w, webhook, crd := converted(t)
+	w.cutOff(webhook, crd)
+	require.NoError(t, w.Detach(t.Context(), w.name, true))
+	w.requireDetached("v2")
+}
+
+// An uninstall by an earlier release may have left a CRD so.
+func TestCRDThatServesNoVersionIsTakenUpWithoutLoss(t *testing.T) {
+	w, webhook, crd := converted(t)
+	hidden := w.live()
+	hidden.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.NoneConverter}
+	for i := range hidden.Spec.Versions {
+		hidden.Spec.Versions[i].Served = false
+	}
+	_, err := w.extensions.ApiextensionsV1().CustomResourceDefinitions().Update(t.Context(), hidden, metav1.UpdateOptions{})
+	require.NoError(t, err)
 
 	end := w.readOnly()
 	require.ErrorContains(t, w.Migrate(t.Context(), w.name), "without loss")
@@ -65,7 +103,6 @@ func TestDetachWithTheWebhookDown(t *testing.T) {
 	require.Empty(t, findings)
 
 	w.upgrade(crd)
-	webhook.down.Store(false)
 	w.requireSpec("v2", "old", "{count: 1}")
 	w.requireSpec("v1", "new", "{size: 2}")
 }
@@ -78,7 +115,7 @@ func TestDetachHidesNothingForAPassingError(t *testing.T) {
 		}
 		return nil
 	}
-	require.ErrorContains(t, w.Detach(t.Context(), w.name), "connection lost")
+	require.ErrorContains(t, w.Detach(t.Context(), w.name, false), "connection lost")
 	require.Equal(t, apiextensionsv1.WebhookConverter, w.live().Spec.Conversion.Strategy)
 }
 

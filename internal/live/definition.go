@@ -1,6 +1,8 @@
 package live
 
 import (
+	"slices"
+
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -15,8 +17,24 @@ type Definition struct {
 	Served  []string
 	Storage string
 	Stored  []string
-	// Converter is the Service of the conversion webhook, or the zero Key.
+	// Converts is set where there is a conversion webhook. Converter is its Service, or the zero Key.
+	Converts  bool
 	Converter Key
+}
+
+// Readable returns the served versions that need least conversion: those that
+// resources are stored in, the storage version first, or else any one.
+func (d *Definition) Readable() []string {
+	var versions []string
+	for _, version := range append([]string{d.Storage}, d.Stored...) {
+		if slices.Contains(d.Served, version) && !slices.Contains(versions, version) {
+			versions = append(versions, version)
+		}
+	}
+	if len(versions) == 0 && len(d.Served) > 0 {
+		return d.Served[:1]
+	}
+	return versions
 }
 
 func summarizeCRD(crd *apiextensionsv1.CustomResourceDefinition) *Object {
@@ -26,6 +44,7 @@ func summarizeCRD(crd *apiextensionsv1.CustomResourceDefinition) *Object {
 		Plural:     crd.Spec.Names.Plural,
 		Namespaced: crd.Spec.Scope == apiextensionsv1.NamespaceScoped,
 		Stored:     crd.Status.StoredVersions,
+		Converts:   crd.Spec.Conversion != nil && crd.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter,
 	}
 	established := apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
 	for _, version := range crd.Spec.Versions {

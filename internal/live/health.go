@@ -15,15 +15,19 @@ import (
 
 // The kinds that get treatment of their own.
 var (
-	APIService        = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
-	CRD               = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
-	Deployment        = schema.GroupKind{Group: "apps", Kind: "Deployment"}
-	Job               = schema.GroupKind{Group: "batch", Kind: "Job"}
-	Namespace         = schema.GroupKind{Kind: "Namespace"}
-	OperatorCondition = schema.GroupKind{Group: "operators.coreos.com", Kind: "OperatorCondition"}
-	ReplicaSet        = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
-	Secret            = schema.GroupKind{Kind: "Secret"}
-	Service           = schema.GroupKind{Kind: "Service"}
+	APIService            = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
+	CRD                   = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	ClusterRole           = schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole"}
+	ConfigMap             = schema.GroupKind{Kind: "ConfigMap"}
+	Deployment            = schema.GroupKind{Group: "apps", Kind: "Deployment"}
+	Job                   = schema.GroupKind{Group: "batch", Kind: "Job"}
+	Namespace             = schema.GroupKind{Kind: "Namespace"}
+	OperatorCondition     = schema.GroupKind{Group: "operators.coreos.com", Kind: "OperatorCondition"}
+	PersistentVolume      = schema.GroupKind{Kind: "PersistentVolume"}
+	PersistentVolumeClaim = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	ReplicaSet            = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
+	Secret                = schema.GroupKind{Kind: "Secret"}
+	Service               = schema.GroupKind{Kind: "Service"}
 
 	workloads = []schema.GroupKind{
 		Deployment, Job, {Kind: "Pod"},
@@ -33,6 +37,9 @@ var (
 
 // IsWorkload reports whether objects of the kind run pods.
 func IsWorkload(kind schema.GroupKind) bool { return slices.Contains(workloads, kind) }
+
+// HasKeys reports whether the kind is Secret or ConfigMap.
+func HasKeys(kind schema.GroupKind) bool { return kind == Secret || kind == ConfigMap }
 
 // HasHealth reports whether objects of the kind can exist and yet not work.
 func HasHealth(kind schema.GroupKind) bool {

@@ -82,6 +82,20 @@ func (c *Cluster) Definition(ctx context.Context, kind schema.GroupKind) (*Objec
 	return c.definitions[kind], nil
 }
 
+// CustomKinds returns the kind of every CRD, in its storage version.
+func (c *Cluster) CustomKinds(ctx context.Context) ([]schema.GroupVersionKind, error) {
+	if _, err := c.watch(ctx, CRD.WithVersion("v1")); err != nil {
+		return nil, err
+	}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	kinds := make([]schema.GroupVersionKind, 0, len(c.definitions))
+	for kind, crd := range c.definitions {
+		kinds = append(kinds, kind.WithVersion(crd.Definition.Storage))
+	}
+	return kinds, nil
+}
+
 func (o *Object) serves(version string) bool {
 	return o != nil && o.Definition != nil && slices.Contains(o.Definition.Served, version)
 }

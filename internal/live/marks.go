@@ -21,6 +21,15 @@ const (
 	// ExpiryAnnotation is when the certificate in a Secret expires.
 	ExpiryAnnotation = "waybill.dev/expires-at"
 
+	// ReleaseFinalizer holds a workload that is being deleted until its pods have
+	// ended, and the data that names it as an owner has been released.
+	ReleaseFinalizer = "waybill.dev/release-data"
+
+	// StorageManager changes a CRD's versions for a migration. It differs from the
+	// FieldManager of any owner, so that the next forced apply takes those changes back.
+	StorageManager = "waybill-storage"
+
+	recordPrefix  = "package.waybill.dev/"
 	ownerPrefix   = "owner.waybill.dev/"
 	managerPrefix = "waybill/"
 )

@@ -3,13 +3,14 @@ package live
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"slices"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -51,6 +52,16 @@ type Object struct {
 	KeptBy  string
 	// LastWriter is the field manager, other than Waybill, that wrote most recently.
 	LastWriter string
+	// WrittenSinceKept is set when that write is no older than KeptBy.
+	WrittenSinceKept bool
+	// OtherInstaller is set when Helm, Argo CD, Flux or OLM has marked the object as its own.
+	OtherInstaller bool
+	// ForeignKeys are the keys of a Secret or a ConfigMap whose values others wrote.
+	ForeignKeys []string
+	// AccountToken is set for a Secret that Kubernetes fills with a ServiceAccount's token.
+	AccountToken bool
+	// Records holds the value of each RecordAnnotation.
+	Records map[string]string
 	// Autoscaled is set when a controller sets the replicas through the scale subresource.
 	Autoscaled bool
 
@@ -95,6 +106,11 @@ func (o *Object) Claim(owner string) Claim {
 // OwnedBy reports whether owner has a claim. o may be nil.
 func (o *Object) OwnedBy(owner string) bool { return o.Claim(owner).Owner != "" }
 
+// Releasing reports whether the object is being deleted, and waits for ReleaseFinalizer. o may be nil.
+func (o *Object) Releasing() bool {
+	return o != nil && o.Deleting && slices.Contains(o.Finalizers, ReleaseFinalizer)
+}
+
 // GetObjectMeta lets a reflector key the Object while it lists.
 func (o *Object) GetObjectMeta() metav1.Object {
 	return &metav1.ObjectMeta{Namespace: o.Key.Namespace, Name: o.Key.Name, ResourceVersion: o.ResourceVersion}
@@ -110,6 +126,8 @@ func Summarize(kind schema.GroupKind, meta metav1.Object) *Object {
 		ResourceVersion: meta.GetResourceVersion(),
 		Generation:      meta.GetGeneration(),
 		Deleting:        meta.GetDeletionTimestamp() != nil,
+		Finalizers:      meta.GetFinalizers(),
+		AccountToken:    kind == Secret && annotations[corev1.ServiceAccountNameKey] != "",
 		Controlled:      metav1.GetControllerOfNoCopy(meta) != nil,
 		Managed:         meta.GetLabels()[ManagedLabel] != "",
 		KeptBy:          annotations[KeptByAnnotation],
@@ -120,9 +138,6 @@ func Summarize(kind schema.GroupKind, meta metav1.Object) *Object {
 			Expiry:  parseTime(annotations[ExpiryAnnotation]),
 		},
 	}
-	if o.Deleting {
-		o.Finalizers = meta.GetFinalizers()
-	}
 	if HasHealth(kind) {
 		o.Health = Health{State: Progressing, Message: notObserved}
 	}
@@ -130,41 +145,15 @@ func Summarize(kind schema.GroupKind, meta metav1.Object) *Object {
 		if owner, ok := strings.CutPrefix(key, ownerPrefix); ok {
 			o.Claims = append(o.Claims, Claim{Owner: owner, Content: content})
 		}
+		if o.Managed && strings.HasPrefix(key, recordPrefix) {
+			o.Records = labels.Merge(o.Records, labels.Set{key: content})
+		}
 	}
 	slices.SortFunc(o.Claims, func(a, b Claim) int { return strings.Compare(a.Owner, b.Owner) })
 	if o.Managed {
 		o.readManagers(meta.GetManagedFields())
 	}
 	return o
-}
-
-func (o *Object) readManagers(managers []metav1.ManagedFieldsEntry) {
-	var lastWrite time.Time
-	for _, entry := range managers {
-		if owner, ok := strings.CutPrefix(entry.Manager, managerPrefix); ok {
-			i := slices.IndexFunc(o.Claims, func(c Claim) bool { return c.Owner == owner })
-			if i >= 0 && entry.Operation == metav1.ManagedFieldsOperationApply && entry.FieldsV1 != nil {
-				o.Claims[i].Fields = hashFields(entry.FieldsV1)
-			}
-			continue
-		}
-		// kubectl scale is a person's edit, and so is drift.
-		if entry.Subresource == "scale" && !strings.HasPrefix(entry.Manager, "kubectl") {
-			o.Autoscaled = true
-		}
-		if entry.Subresource != "status" && entry.Time != nil && !entry.Time.Time.Before(lastWrite) {
-			o.LastWriter, lastWrite = entry.Manager, entry.Time.Time
-		}
-	}
-}
-
-// hashFields does not depend on the order of keys. The server sorts a list's
-// keys by value, port 6080 before 10250, and an unstructured object by text.
-func hashFields(fields *metav1.FieldsV1) string {
-	var tree any
-	_ = json.Unmarshal(fields.GetRawBytes(), &tree) // The server has validated it.
-	sorted, _ := json.Marshal(tree)
-	return Hash(sorted)
 }
 
 // Hash is the short hash that claims are made of.

@@ -31,9 +31,9 @@ type Wait struct {
 // Apply writes, phase by phase, those of the manifest's objects that the
 // inventory lists and that are not in sync. It notes each write in the
 // inventory, also when it goes on to fail.
-func (e *Engine) Apply(ctx context.Context, m *Manifest, inventory *v1alpha1.Inventory) (Wait, error) {
+func (e *Engine) Apply(ctx context.Context, m *Manifest, inventory *v1alpha1.Inventory, crdSafety v1alpha1.Enforcement) (Wait, error) {
 	a := &application{
-		Engine: e, Manifest: m, writer: e.writerFor(m), inventory: inventory,
+		Engine: e, Manifest: m, writer: e.writerFor(m), inventory: inventory, crdSafety: crdSafety,
 		certificates: map[string]certs.State{},
 	}
 	pending := a.pending(ctx)
@@ -49,7 +49,7 @@ func (e *Engine) Apply(ctx context.Context, m *Manifest, inventory *v1alpha1.Inv
 			}
 		}
 		if phase == bundle.PhaseResources && len(due) > 0 && inventory.Target != nil {
-			failure = e.removalFor(m.Owner).pruneTraffic(ctx, inventory)
+			failure = e.removalFor(ctx, m.Owner, pruning, recordOf(m.Release)).pruneTraffic(ctx, inventory)
 		}
 		// A rollout stops at its first failure. A repair mends whatever it can.
 		if failure = cmp.Or(failure, a.sendAll(ctx, due), a.gateErr); failure != nil && inventory.Target != nil {
@@ -65,6 +65,7 @@ type application struct {
 	*Manifest
 	writer       writer
 	inventory    *v1alpha1.Inventory
+	crdSafety    v1alpha1.Enforcement
 	certificates map[string]certs.State
 	wait         Wait
 	gateErr      error
@@ -181,18 +182,19 @@ func (a *application) send(ctx context.Context, w *write) error {
 	if err != nil {
 		return err
 	}
-	if w.key.GroupKind == live.CRD && w.existing != nil && w.existing.Claim(a.Owner).Content != w.content {
-		crd, err := typedCRD(w.Object)
-		if err != nil {
-			return err
-		}
-		if err := a.crds.MakeRoom(ctx, crd); err != nil {
-			return err
-		}
-	}
-	written, err := a.writer.apply(ctx, body)
-	if curedByRecreating(w.key.GroupKind, err) {
+	var written *live.Object
+	switch kind := w.key.GroupKind; {
+	case kind == live.CRD:
+		written, err = a.applyCRD(ctx, w, body)
+	case live.HasKeys(kind):
+		written, err = a.applyKeys(ctx, w, body)
+	case w.existing.Releasing():
 		written, err = a.recreate(ctx, w, body)
+	default:
+		written, err = a.writer.apply(ctx, body)
+		if curedByRecreating(kind, err) {
+			written, err = a.recreate(ctx, w, body)
+		}
 	}
 	if err != nil {
 		return err
@@ -203,6 +205,9 @@ func (a *application) send(ctx context.Context, w *write) error {
 
 func (a *application) body(w *write) (*unstructured.Unstructured, error) {
 	body := marked(a.Owner, w.object)
+	if record := recordOf(a.Release); record != nil {
+		annotate(body, live.RecordAnnotation(record.Package), record.String())
+	}
 	workloads := a.Release.Spec.Install.Workloads
 	if w.existing != nil && w.existing.Autoscaled && live.IsWorkload(w.key.GroupKind) && (workloads == nil || workloads.Replicas == nil) {
 		unstructured.RemoveNestedField(body.Object, "spec", "replicas")

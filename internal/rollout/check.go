@@ -84,7 +84,10 @@ func (p *preflight) lookUpAll(ctx context.Context) error {
 	})
 	for _, o := range p.objects {
 		frozen := p.entries[o.key] != nil && p.entries[o.key].Frozen
-		if p.existing[o.key].Claim(p.Owner).Content != o.content && !frozen {
+		claim := p.existing[o.key].Claim(p.Owner)
+		// The rollout would repair a CRD that has drifted, and that is a change like any other.
+		driftedCRD := o.key.GroupKind == live.CRD && p.entries[o.key] != nil && p.entries[o.key].Fields != claim.Fields
+		if (claim.Content != o.content || driftedCRD) && !frozen {
 			p.changing = append(p.changing, o)
 		}
 	}
@@ -143,7 +146,7 @@ func (p *preflight) noCollision(context.Context) error {
 		existing := p.existing[o.key]
 		if rival := rivalOf(p.Owner, o, existing); rival != "" {
 			owned = append(owned, ownedByRival(o, rival))
-		} else if existing != nil && !existing.Managed && !existing.OwnedBy(p.Owner) && !p.spec.Install.Adopt {
+		} else if isForeign(existing) && !existing.OwnedBy(p.Owner) && !p.spec.Install.Adopt {
 			unowned = append(unowned, o.key.String())
 		}
 	}
@@ -152,9 +155,15 @@ func (p *preflight) noCollision(context.Context) error {
 		return collision(owned...)
 	case len(unowned) > 0:
 		return fault.Blocked(v1alpha1.ReasonCollision,
-			"these exist, and Waybill did not create them: %s. Delete them, or set install.adopt: true to take them over", list(unowned))
+			"these exist, and are not Waybill's: %s. Delete them, or set install.adopt: true to take them over", list(unowned))
 	}
 	return nil
+}
+
+// isForeign reports whether an object exists that Waybill never applied, or that
+// another installer has taken over since it was left behind.
+func isForeign(existing *live.Object) bool {
+	return existing != nil && (!existing.Managed || len(existing.Claims) == 0 && existing.OtherInstaller)
 }
 
 // rivalOf returns another owner that wants other content in o's place, or "".
@@ -197,10 +206,7 @@ func (p *preflight) crdsAreSafe(ctx context.Context) error {
 		// No setting makes the API server drop a version whose resources cannot be moved.
 		findings = append(findings, slices.DeleteFunc(verdict.Findings, func(f crds.Finding) bool { return ignore && f.Harm != crds.Stranded })...)
 	}
-	if len(findings) > 0 {
-		return fault.Blocked(v1alpha1.ReasonUnsafeCRDChange, "%s", crds.Summary(findings))
-	}
-	return nil
+	return crds.Refusal(findings)
 }
 
 // serverAccepts dry-runs the changes whose prerequisites exist. On a first

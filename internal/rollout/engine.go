@@ -18,6 +18,7 @@ import (
 
 	"github.com/waybill-dev/waybill/internal/crds"
 	"github.com/waybill-dev/waybill/internal/live"
+	"github.com/waybill-dev/waybill/internal/rollout/ownerrefs"
 )
 
 // Options are an Engine's surroundings.
@@ -39,6 +40,7 @@ type Engine struct {
 	dynamic  dynamic.Interface
 	core     corev1.CoreV1Interface
 	crds     *crds.Client
+	owners   *ownerrefs.Client
 
 	repairs  repairs
 	reserved reservations
@@ -53,15 +55,17 @@ func New(options Options) (*Engine, error) {
 		return nil, fmt.Errorf("connecting to the cluster: %w", err)
 	}
 	// The others fail only for a config that the client above would have refused.
+	client := metadata.NewForConfigOrDie(config)
 	return &Engine{
 		config:   config,
 		live:     options.Live,
 		clock:    options.Clock,
 		image:    options.Image,
-		metadata: metadata.NewForConfigOrDie(config),
+		metadata: client,
 		dynamic:  dynamic.NewForConfigOrDie(config),
 		core:     corev1.NewForConfigOrDie(config),
 		crds:     definitions,
+		owners:   ownerrefs.NewClient(client, options.Live),
 	}, nil
 }
 

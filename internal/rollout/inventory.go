@@ -66,6 +66,7 @@ func (m *Manifest) Record(inventory *v1alpha1.Inventory) {
 		en.Content, en.Certificate = o.content, o.Certificate
 		if old := previous[o.key]; covers(old, o) {
 			en.Fields, en.Frozen, en.Completed, en.Certificate = old.Fields, old.Frozen, old.Completed, old.Certificate
+			en.Yielded = old.Yielded
 		}
 		objects = append(objects, en)
 		delete(previous, o.key)

@@ -11,9 +11,9 @@ import (
 	"github.com/waybill-dev/waybill/internal/live"
 )
 
-// purgeable reports whether o is a CRD that is the owner's alone.
+// purgeable reports whether o is a CRD that goes, with its resources.
 func (r removal) purgeable(o held) bool {
-	return o.Key.GroupKind == live.CRD && len(o.Claims) == 1 && o.OwnedBy(r.owner) || remembered(r.owner, o.Object)
+	return o.Key.GroupKind == live.CRD && r.dispose(o.Object) == deleted
 }
 
 // purgeResources deletes every resource of the purgeable CRDs, and names those that stay.
@@ -55,11 +55,6 @@ func (r removal) purgeDefinitions(ctx context.Context, all []held) (Wait, error)
 		return wait, err
 	}
 	doomed := slices.DeleteFunc(slices.Clone(all), func(o held) bool { return !r.purgeable(o) })
-	err := each(doomed, func(crd held) error {
-		if crd.Deleting {
-			return nil
-		}
-		return fault.API(r.writer.delete(ctx, crd.Object, crd.version), "deleting %s", crd.Key)
-	})
+	_, err := r.delete(ctx, deletion{objects: doomed})
 	return r.lingering(ctx, doomed), err
 }

@@ -32,32 +32,50 @@ func curedByRecreating(kind schema.GroupKind, err error) bool {
 
 func (a *application) recreate(ctx context.Context, w *write, body *unstructured.Unstructured) (*live.Object, error) {
 	existing, err := a.lookUp(ctx, w.object)
-	if err == nil && existing != nil {
-		if err = a.retirePods(ctx, w, existing); err == nil {
-			err = a.writer.delete(ctx, existing, w.version)
-		}
-	}
 	if err != nil {
 		return nil, err
 	}
+	if existing != nil {
+		if err := a.deleteToRecreate(ctx, w, existing); err != nil {
+			return nil, err
+		}
+	}
 	written, err := a.writer.apply(ctx, body)
-	if curedByRecreating(w.key.GroupKind, err) {
-		return nil, fault.Transient(v1alpha1.ReasonRollingOut, "waiting for %s to go, so that it can be created again with another immutable field", w.key)
+	if curedByRecreating(w.key.GroupKind, err) || err == nil && written.Deleting {
+		return nil, fault.Transient(v1alpha1.ReasonRollingOut, "waiting for %s to go, so that it can be created again", w.key)
 	}
 	return written, err
 }
 
-// retirePods keeps the pods of a Deployment that serves a webhook or an API
-// running while it is created again. Its ReplicaSets get the namespace as a
-// second owner, so that the garbage collector spares them, and the owner's
-// claim, so that they are pruned once the new pods work.
-func (a *application) retirePods(ctx context.Context, w *write, deployment *live.Object) error {
+func (a *application) deleteToRecreate(ctx context.Context, w *write, existing *live.Object) error {
+	keepPods := a.podsMustServe(w) && !existing.Deleting
+	if keepPods {
+		if err := a.retirePods(ctx, w, existing); err != nil {
+			return err
+		}
+	}
+	r := a.removalFor(ctx, a.Owner, recreating, nil)
+	r.writer = a.writer
+	wait, err := r.delete(ctx, deletion{objects: []held{{existing, w.version}}, keepPods: keepPods})
+	if err == nil && wait.Message != "" {
+		return fault.Transient(v1alpha1.ReasonRollingOut, "%s", wait.Message)
+	}
+	return err
+}
+
+// podsMustServe reports whether w is a Deployment behind a webhook or an API, whose old pods may run beside new ones.
+func (a *application) podsMustServe(w *write) bool {
 	serves := slices.ContainsFunc(a.objects, func(o *object) bool {
 		return (o.Phase == bundle.PhaseTraffic || o.key.GroupKind == live.CRD) && slices.Contains(o.Backends, w.key.Name)
 	})
-	if w.key.GroupKind != live.Deployment || !serves || w.text("spec", "strategy", "type") == "Recreate" {
-		return nil
-	}
+	return w.key.GroupKind == live.Deployment && serves && w.text("spec", "strategy", "type") != "Recreate"
+}
+
+// retirePods keeps the pods of a Deployment running
+// while it is created again. Its ReplicaSets get the namespace as a
+// second owner, so that the garbage collector spares them, and the owner's
+// claim, so that they are pruned once the new pods work.
+func (a *application) retirePods(ctx context.Context, w *write, deployment *live.Object) error {
 	own := writer{live: a.live, client: a.metadata, owner: a.Owner}
 	replicaSets, err := own.resource(ctx, live.Versioned{Key: live.Key{GroupKind: live.ReplicaSet, Namespace: w.key.Namespace}, Version: "v1"})
 	if err != nil {

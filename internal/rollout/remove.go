@@ -3,29 +3,17 @@ package rollout
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/live"
 )
-
-// NeverPruned reports whether deleting an object of the kind takes users' data
-// with it. Only a purge deletes CRDs, and nothing deletes the others.
-func NeverPruned(kind schema.GroupKind) bool {
-	return kind == live.CRD || kind == live.Namespace || kind.Group == "" && strings.HasPrefix(kind.Kind, "PersistentVolume")
-}
-
-// companionGroups hold the custom resources that describe an operator, and are no one's data.
-var companionGroups = []string{"monitoring.coreos.com", "console.openshift.io", "operators.coreos.com", "autoscaling.k8s.io"}
 
 // held is an object of an inventory that exists.
 type held struct {
@@ -33,16 +21,30 @@ type held struct {
 	version string
 }
 
+func (o held) at() live.Versioned { return live.Versioned{Key: o.Key, Version: o.version} }
+
 // removal takes objects away from one owner. It writes as the controller, since
 // the account that applied them may be gone.
 type removal struct {
 	*Engine
-	owner  string
+	retention
 	writer writer
+	// recordKey is the annotation of the owner's package, or "". Objects that are kept get record there.
+	recordKey string
+	record    *live.Record
 }
 
-func (e *Engine) removalFor(owner string) removal {
-	return removal{e, owner, writer{live: e.live, client: e.metadata, owner: owner}}
+// removalFor returns a removal that takes the package's record off what it keeps. of may be nil.
+func (e *Engine) removalFor(ctx context.Context, owner string, why cause, of *live.Record) removal {
+	r := removal{Engine: e, writer: writer{live: e.live, client: e.metadata, owner: owner}}
+	r.retention = retention{owner: owner, cause: why, definition: func(kind schema.GroupKind) *live.Object {
+		crd, _ := e.live.Definition(context.WithoutCancel(ctx), kind) // CRDs were listed before any object was found, and stay known.
+		return crd
+	}}
+	if of != nil {
+		r.recordKey = live.RecordAnnotation(of.Package)
+	}
+	return r
 }
 
 func leftover(en *entry) bool { return en.Content == "" }
@@ -62,139 +64,162 @@ func (e *Engine) find(ctx context.Context, inventory *v1alpha1.Inventory, select
 	return found, err
 }
 
-// Prune removes the objects that only earlier releases had, and takes them off the inventory.
-func (e *Engine) Prune(ctx context.Context, owner string, inventory *v1alpha1.Inventory) error {
-	r := e.removalFor(owner)
+// Prune removes the objects that only releases before this one had, and takes
+// them off the inventory. It is done when it waits for nothing.
+func (e *Engine) Prune(ctx context.Context, owner string, inventory *v1alpha1.Inventory, release *v1alpha1.Release) (Wait, error) {
+	r := e.removalFor(ctx, owner, pruning, recordOf(release))
 	e.listStrays(ctx, owner, inventory)
 	leftovers, err := e.find(ctx, inventory, leftover)
 	if err != nil {
-		return err
+		return Wait{}, err
+	}
+	staged := stages(leftovers)
+	if wait, err := r.remove(ctx, deletion{objects: staged.traffic}); err != nil || wait.Message != "" {
+		return wait, err
 	}
 	if err := r.detachConverters(ctx, inventory, leftover); err != nil {
-		return err
+		return Wait{}, err
 	}
-	for _, stage := range stages(leftovers) {
-		if err := r.prune(ctx, stage); err != nil {
-			return err
+	for _, d := range []deletion{{objects: staged.workloads, later: staged.rest}, {objects: staged.rest}} {
+		if wait, err := r.remove(ctx, d); err != nil || wait.Message != "" {
+			return wait, err
 		}
 	}
 	inventory.Objects = slices.DeleteFunc(inventory.Objects, func(en entry) bool {
-		if en.Content != "" {
+		if !leftover(&en) {
 			return false
 		}
 		o, _ := e.live.Get(ctx, locate(&en).Key, locate(&en).Version)
 		return !remembered(owner, o)
 	})
-	return nil
-}
-
-// prune keeps a custom resource that someone else has written to: it is no longer just the bundle's.
-func (r removal) prune(ctx context.Context, leftovers []held) error {
-	return each(leftovers, func(o held) error {
-		return r.letGo(ctx, o, NeverPruned(o.Key.GroupKind) || o.LastWriter != "" && r.isData(ctx, o, false))
-	})
+	return Wait{}, nil
 }
 
 // pruneTraffic removes the leftover webhooks and APIServices, which the new workloads no longer answer for.
 func (r removal) pruneTraffic(ctx context.Context, inventory *v1alpha1.Inventory) error {
-	leftovers, err := r.find(ctx, inventory, leftover)
-	return cmp.Or(r.prune(ctx, stages(leftovers)[0]), err)
+	leftovers, readErr := r.find(ctx, inventory, leftover)
+	_, err := r.remove(ctx, deletion{objects: stages(leftovers).traffic})
+	return cmp.Or(err, readErr)
 }
 
-// Uninstall removes all that the inventory lists, but for the data that purge
-// does not ask to delete. It is done when it waits for nothing.
-func (e *Engine) Uninstall(ctx context.Context, owner string, inventory *v1alpha1.Inventory, purge bool) (Wait, error) {
-	r := e.removalFor(owner)
-	e.listStrays(ctx, owner, inventory)
+// Uninstall removes all that the inventory lists, but for the data that the
+// deployment's policy keeps. It is done when it waits for nothing.
+func (e *Engine) Uninstall(ctx context.Context, deployment *v1alpha1.BundleDeployment, inventory *v1alpha1.Inventory) (Wait, error) {
+	r := e.removalFor(ctx, deployment.Name, keepingData, live.NewRecord(deployment.Spec.Bundle, ""))
+	r.adopted = deployment.Spec.Install.Adopt
+	if deployment.Spec.Uninstall == v1alpha1.UninstallPurge {
+		r.cause = purging
+	} else {
+		r.record = lastInstalled(deployment)
+	}
+	e.listStrays(ctx, r.owner, inventory)
 	all, readErr := e.find(ctx, inventory, every)
 	// While the operator runs, it can finalize its resources and convert them.
 	// Once it is gone, its webhooks would only stand in the way of a purge.
-	if purge && slices.ContainsFunc(all, func(o held) bool { return live.IsWorkload(o.Key.GroupKind) && !o.Deleting }) {
+	if slices.ContainsFunc(all, func(o held) bool { return live.IsWorkload(o.Key.GroupKind) && !o.Deleting }) {
 		if wait, err := r.purgeResources(ctx, all); err != nil || wait.Message != "" {
 			return wait, err
 		}
 	}
-	if err := r.detachConverters(ctx, inventory, every); err != nil {
+	// These come first, so that status names them for as long as there is a status.
+	written := slices.DeleteFunc(slices.Clone(all), func(o held) bool { return !live.HasKeys(o.Key.GroupKind) || r.dispose(o.Object) != kept })
+	if _, err := r.remove(ctx, deletion{objects: written}); err != nil {
 		return Wait{}, err
 	}
-	if readErr != nil {
-		return Wait{}, readErr
+	staged := stages(slices.DeleteFunc(slices.Clone(all), func(o held) bool { return r.purgeable(o) || slices.Contains(written, o) }))
+	if wait, err := r.removeAndWait(ctx, deletion{objects: staged.traffic}); err != nil || wait.Message != "" {
+		return wait, err
 	}
-	for _, stage := range stages(all) {
-		if purge {
-			stage = slices.DeleteFunc(stage, r.purgeable)
-		}
-		err := each(stage, func(o held) error { return r.letGo(ctx, o, r.isData(ctx, o, purge)) })
-		if wait := r.lingering(ctx, stage); err != nil || wait.Message != "" {
+	if err := cmp.Or(r.detachConverters(ctx, inventory, every), readErr); err != nil {
+		return Wait{}, err
+	}
+	for _, d := range []deletion{{objects: staged.workloads, later: staged.rest}, {objects: staged.rest}} {
+		if wait, err := r.removeAndWait(ctx, d); err != nil || wait.Message != "" {
 			return wait, err
 		}
-	}
-	if !purge {
-		return Wait{}, nil
 	}
 	return r.purgeDefinitions(ctx, all)
 }
 
-// stages orders objects for removal: what sends traffic, then workloads, then the rest.
-func stages(objects []held) [3][]held {
-	var staged [3][]held
+// staged are objects in the order of their removal.
+type staged struct{ traffic, workloads, rest []held }
+
+func stages(objects []held) staged {
+	var s staged
 	for _, o := range objects {
-		stage := 2
-		if o.Key.Group == "admissionregistration.k8s.io" || o.Key.GroupKind == live.APIService {
-			stage = 0
-		} else if live.IsWorkload(o.Key.GroupKind) {
-			stage = 1
+		switch {
+		case o.Key.Group == "admissionregistration.k8s.io" || o.Key.GroupKind == live.APIService:
+			s.traffic = append(s.traffic, o)
+		case live.IsWorkload(o.Key.GroupKind):
+			s.workloads = append(s.workloads, o)
+		default:
+			s.rest = append(s.rest, o)
 		}
-		staged[stage] = append(staged[stage], o)
 	}
-	return staged
+	return s
 }
 
-func (r removal) isData(ctx context.Context, o held, purge bool) bool {
-	if NeverPruned(o.Key.GroupKind) {
-		return true
-	}
-	crd, _ := r.live.Definition(ctx, o.Key.GroupKind)
-	ourKind := crd.OwnedBy(r.owner) || remembered(r.owner, crd)
-	return !purge && crd != nil && (ourKind || !slices.Contains(companionGroups, o.Key.Group))
-}
-
-// letGo ends the owner's claim. The object goes with its last owner, unless it is to be kept.
-func (r removal) letGo(ctx context.Context, o held, keep bool) (err error) {
-	switch {
-	case !o.OwnedBy(r.owner) || o.Deleting && !keep:
-		return nil
-	case keep:
-		err = r.leaveBehind(ctx, o)
-	case len(o.Claims) > 1 || o.Key.GroupKind == live.ReplicaSet && o.Controlled: // A Deployment has taken a retired one back.
-		err = r.withdraw(ctx, o)
-	default:
-		err = r.writer.delete(ctx, o.Object, o.version)
-	}
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return fault.API(err, "removing %s", o.Key)
-}
-
-// leaveBehind takes the claim off and changes nothing else.
-func (r removal) leaveBehind(ctx context.Context, o held) error {
-	type annotations struct {
-		Annotations map[string]*string `json:"annotations"`
-	}
-	patch, err := json.Marshal(map[string]annotations{
-		"metadata": {map[string]*string{live.OwnerAnnotation(r.owner): nil, live.KeptByAnnotation: &r.owner}},
+// remove ends the owner's claim on each object, in the way that retention decides.
+// It waits only for the workloads that our own finalizer holds.
+func (r removal) remove(ctx context.Context, d deletion) (Wait, error) {
+	err := each(d.objects, func(o held) error {
+		var err error
+		switch r.dispose(o.Object) {
+		case kept:
+			err = r.leaveBehind(ctx, o)
+		case withdrawn:
+			err = r.withdraw(ctx, o)
+		case untouched, deleted:
+		}
+		return fault.API(client.IgnoreNotFound(err), "removing %s", o.Key)
 	})
-	if err == nil {
-		_, err = r.writer.patch(ctx, live.Versioned{Key: o.Key, Version: o.version}, types.MergePatchType, patch, metav1.PatchOptions{})
+	if err != nil {
+		return Wait{}, err
 	}
+	if wait, err := r.delete(ctx, d); err != nil || wait.Message != "" {
+		return wait, err
+	}
+	for _, was := range d.objects {
+		if o, _ := r.live.Get(ctx, was.Key, was.version); o != nil && slices.Contains(o.Finalizers, live.ReleaseFinalizer) && r.dispose(o) == deleted {
+			return Wait{Message: "releasing the data that " + o.Key.String() + " owns"}, nil
+		}
+	}
+	return Wait{}, nil
+}
+
+// removeAndWait also waits until the deleted objects have gone.
+func (r removal) removeAndWait(ctx context.Context, d deletion) (Wait, error) {
+	if wait, err := r.remove(ctx, d); err != nil || wait.Message != "" {
+		return wait, err
+	}
+	return r.lingering(ctx, d.objects), nil
+}
+
+// leaveBehind takes the claim off, and changes nothing but Waybill's own marks.
+func (r removal) leaveBehind(ctx context.Context, o held) error {
+	marks := map[string]string{live.OwnerAnnotation(r.owner): "", live.KeptByAnnotation: r.owner}
+	if r.recordKey != "" {
+		marks[r.recordKey] = r.record.String()
+	}
+	_, err := r.writer.annotate(ctx, o, marks)
 	return err
 }
 
 // withdraw applies nothing, which gives up every field. It is locked on the
 // version that was seen, or two owners that go at once would both leave the object.
 func (r removal) withdraw(ctx context.Context, o held) error {
-	nothing := blank(live.Versioned{Key: o.Key, Version: o.version})
+	if o.Records[r.recordKey] != "" {
+		// A patch may have written it, and an apply would then leave it there.
+		unrecorded, err := r.writer.annotate(ctx, o, map[string]string{r.recordKey: ""})
+		if err != nil {
+			return err
+		}
+		if r.dispose(unrecorded) != withdrawn {
+			return fault.ErrOvertaken
+		}
+		o.Object = unrecorded
+	}
+	nothing := blank(o.at())
 	nothing.SetUID(o.UID)
 	nothing.SetResourceVersion(o.ResourceVersion)
 	_, err := r.writer.apply(ctx, nothing)
@@ -207,7 +232,7 @@ func (r removal) lingering(ctx context.Context, deleted []held) Wait {
 	var blocked []string
 	for _, was := range deleted {
 		if o, _ := r.live.Get(ctx, was.Key, was.version); o.OwnedBy(r.owner) {
-			if present = true; len(o.Finalizers) > 0 {
+			if present = true; o.Deleting && len(o.Finalizers) > 0 {
 				blocked = append(blocked, fmt.Sprintf("%s (finalizer %s)", o.Key, strings.Join(o.Finalizers, ", ")))
 			}
 		}
@@ -238,6 +263,6 @@ func (r removal) detachConverters(ctx context.Context, inventory *v1alpha1.Inven
 		if service == nil || !going(service) || shared || crd.Deleting {
 			return nil
 		}
-		return fault.API(r.crds.Detach(ctx, crd.Key.Name), "turning off the conversion webhook of %s", crd.Key.Name)
+		return fault.API(r.crds.Detach(ctx, crd.Key.Name, r.purgeable(crd)), "turning off the conversion webhook of %s", crd.Key.Name)
 	})
 }

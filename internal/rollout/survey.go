@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -59,9 +60,11 @@ func compare(owner string, en *entry, o *live.Object) standing {
 	switch {
 	case en.Frozen && o != nil, en.Completed && o == nil:
 		return inSync
-	case en.Fields == "":
+	case en.Fields == "", o.Releasing():
 		return unapplied
 	case claim.Content != en.Content || claim.Fields != en.Fields:
+		return drifted
+	case slices.ContainsFunc(en.Yielded, func(key string) bool { return !slices.Contains(o.ForeignKeys, key) }):
 		return drifted
 	}
 	return inSync
@@ -113,10 +116,4 @@ func (s *Survey) add(key live.Key, o *live.Object, stands standing) {
 	if !o.Certificate.Expiry.IsZero() {
 		s.Expiry[key.Name] = o.Certificate.Expiry
 	}
-}
-
-// remembered reports whether o is a CRD that owner has let go of, and that
-// stays in its inventory only so that a purge finds it.
-func remembered(owner string, o *live.Object) bool {
-	return o != nil && o.Key.GroupKind == live.CRD && len(o.Claims) == 0 && o.KeptBy == owner
 }

@@ -47,6 +47,19 @@ func (e *Engine) CheckCRD(ctx context.Context, rendered bundle.Object) (crds.Ver
 	return verdict, fault.API(err, "checking the resources of %s", crd.Name)
 }
 
+func (a *application) applyCRD(ctx context.Context, w *write, body *unstructured.Unstructured) (written *live.Object, err error) {
+	crd, err := typedCRD(w.Object)
+	if err != nil {
+		return nil, err
+	}
+	err = a.crds.Write(ctx, crd, a.crdSafety, func(resourceVersion string) (err error) {
+		body.SetResourceVersion(resourceVersion)
+		written, err = a.writer.apply(ctx, body)
+		return err
+	})
+	return written, err
+}
+
 func typedCRD(rendered bundle.Object) (*apiextensionsv1.CustomResourceDefinition, error) {
 	crd := &apiextensionsv1.CustomResourceDefinition{}
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(rendered.Object, crd); err != nil {

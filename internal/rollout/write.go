@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"unicode/utf8"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -66,8 +67,23 @@ func (w writer) apply(ctx context.Context, body *unstructured.Unstructured) (*li
 	if err != nil {
 		return nil, err
 	}
+	data = escapeForYAML(data)
 	at := live.Versioned{Key: live.KeyOf(body), Version: body.GroupVersionKind().Version}
 	return w.patch(ctx, at, types.ApplyPatchType, data, metav1.PatchOptions{Force: new(true), DryRun: w.dryRun})
+}
+
+// escapeForYAML keeps JSON the same for the API server, which reads the body of an
+// apply as YAML. That refuses some characters that JSON allows, and takes U+0085 for a line break.
+func escapeForYAML(data []byte) []byte {
+	escaped := make([]byte, 0, len(data))
+	for _, r := range string(data) {
+		if r >= 0x7f && r <= 0x9f || r == 0xfeff || r == 0xfffe || r == 0xffff {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		} else {
+			escaped = utf8.AppendRune(escaped, r)
+		}
+	}
+	return escaped
 }
 
 func (w writer) patch(ctx context.Context, at live.Versioned, patchType types.PatchType, data []byte, options metav1.PatchOptions) (*live.Object, error) {
@@ -87,19 +103,24 @@ func (w writer) patch(ctx context.Context, at live.Versioned, patchType types.Pa
 	return written, nil
 }
 
-// delete removes the very object that was seen. Its dependents go in the background.
-func (w writer) delete(ctx context.Context, o *live.Object, version string) error {
-	resource, err := w.resource(ctx, live.Versioned{Key: o.Key, Version: version})
-	if err == nil {
-		err = resource.Delete(ctx, o.Key.Name, metav1.DeleteOptions{
-			Preconditions:     &metav1.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion},
-			PropagationPolicy: new(metav1.DeletePropagationBackground),
-		})
+// annotate sets annotations, removes those whose value is "", and changes nothing else.
+func (w writer) annotate(ctx context.Context, o held, annotations map[string]string) (*live.Object, error) {
+	type metadata struct {
+		UID         types.UID          `json:"uid"`
+		Annotations map[string]*string `json:"annotations"`
 	}
-	if apierrors.IsNotFound(err) {
-		return nil
+	edit := metadata{UID: o.UID, Annotations: map[string]*string{}}
+	for key, value := range annotations {
+		edit.Annotations[key] = nil
+		if value != "" {
+			edit.Annotations[key] = &value
+		}
 	}
-	return err
+	patch, err := json.Marshal(map[string]metadata{"metadata": edit})
+	if err != nil {
+		return nil, err
+	}
+	return w.patch(ctx, o.at(), types.MergePatchType, patch, metav1.PatchOptions{})
 }
 
 // marked returns o with the owner's marks on it. Only what may be edited
@@ -107,7 +128,7 @@ func (w writer) delete(ctx context.Context, o *live.Object, version string) erro
 func marked(owner string, o *object) *unstructured.Unstructured {
 	body := &unstructured.Unstructured{Object: maps.Clone(o.Object.Object)}
 	body.Object["metadata"] = runtime.DeepCopyJSONValue(body.Object["metadata"])
-	if o.Certificate != "" || live.IsWorkload(o.key.GroupKind) {
+	if o.Certificate != "" || live.IsWorkload(o.key.GroupKind) || live.HasKeys(o.key.GroupKind) {
 		body = body.DeepCopy()
 	}
 	labels := body.GetLabels()

@@ -6,40 +6,12 @@ import (
 	"fmt"
 	"strings"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/waybill-dev/waybill/internal/fault"
 )
-
-// Detach makes a CRD independent of its conversion webhook, which is about to
-// go. It moves the resources to the storage version while the webhook answers,
-// turns conversion off, and serves only that version. If some may remain in
-// another, it serves none: read with no conversion they would lack fields, and
-// the next write would make that permanent.
-//
-// A forced server-side apply of the bundle's CRD undoes it.
-func (c *Client) Detach(ctx context.Context, name string) error {
-	live, found, err := c.get(ctx, name)
-	if !found || !live.converts() {
-		return err
-	}
-	migrated, err := c.migrate(ctx, live)
-	if err == nil {
-		live = migrated
-	} else if f := fault.As(err); !webhookFailed(err) && (f == nil || !f.Stalled) {
-		return err // It will pass, and is no reason to hide the resources.
-	}
-	_, err = c.update(ctx, live, func(spec *apiextensionsv1.CustomResourceDefinitionSpec) {
-		spec.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.NoneConverter}
-		for i := range spec.Versions {
-			spec.Versions[i].Served = spec.Versions[i].Storage && len(live.outdated()) == 0
-		}
-	})
-	return err
-}
 
 // Remaining is what Purge has left: resources that wait for their finalizers.
 type Remaining struct {

@@ -1,0 +1,77 @@
+package live
+
+import (
+	"context"
+	"encoding/json"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
+)
+
+// recordFormat is the version of a Record's format.
+const recordFormat = 1
+
+// Record is what an applied object says of the bundle that it came from. It
+// outlives the Operator, its status, and an uninstall that keeps data.
+type Record struct {
+	Format int `json:"format"`
+	v1alpha1.BundleFacts
+	Digest string `json:"digest,omitempty"`
+}
+
+// NewRecord returns the record of a bundle. facts may be nil, and the record is then too.
+func NewRecord(facts *v1alpha1.BundleFacts, digest string) *Record {
+	if facts == nil {
+		return nil
+	}
+	r := &Record{Format: recordFormat, BundleFacts: *facts, Digest: digest}
+	r.Properties = nil
+	return r
+}
+
+// ParseRecord reads the value of a RecordAnnotation. It is nil if that is no record.
+func ParseRecord(text string) *Record {
+	r := &Record{}
+	if json.Unmarshal([]byte(text), r) != nil || r.Format == 0 {
+		return nil
+	}
+	return r
+}
+
+// String returns the value of a RecordAnnotation, or "" for a nil record.
+func (r *Record) String() string {
+	if r == nil {
+		return ""
+	}
+	text, _ := json.Marshal(r) // It holds only strings and a number.
+	return string(text)
+}
+
+// RecordAnnotation is the key of a package's Record. Each package has its own,
+// since two can share an object.
+func RecordAnnotation(pkg string) string {
+	if key := recordPrefix + pkg; len(validation.IsQualifiedName(key)) == 0 {
+		return key
+	}
+	return recordPrefix + Hash([]byte(pkg))
+}
+
+// Recorded returns the objects of a kind that have a record of the package.
+func (c *Cluster) Recorded(ctx context.Context, kind schema.GroupKind, pkg string) ([]*Object, error) {
+	w, err := c.watch(ctx, kind.WithVersion("v1"))
+	if w == nil {
+		return nil, err
+	}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	key := RecordAnnotation(pkg)
+	var found []*Object
+	for _, o := range w.objects {
+		if o.Records[key] != "" {
+			found = append(found, o)
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,69 @@
+package rollout
+
+import (
+	"context"
+	"slices"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/live"
+)
+
+// ResumedAnnotation is the live.Record that an Operator found in the cluster
+// when it made a BundleDeployment.
+const ResumedAnnotation = "waybill.dev/resumed"
+
+// recordOf is nil for a nil release, and for one that came from no catalog.
+func recordOf(release *v1alpha1.Release) *live.Record {
+	if release == nil {
+		return nil
+	}
+	return live.NewRecord(release.Spec.Bundle, release.Digest)
+}
+
+// lastInstalled is the record that an uninstall leaves on the data. It is nil
+// where a first install never finished, so that the next need not pass through it.
+func lastInstalled(deployment *v1alpha1.BundleDeployment) *live.Record {
+	if installed := deployment.Status.Installed; installed != nil {
+		return recordOf(installed)
+	}
+	if resumed := live.ParseRecord(deployment.Annotations[ResumedAnnotation]); resumed != nil {
+		return resumed
+	}
+	if digest := InheritedDigest(deployment); digest != "" {
+		return live.NewRecord(deployment.Spec.Bundle, digest)
+	}
+	return nil
+}
+
+// UpdateRecords has the objects that an Operator with no status goes by record
+// the release, where no apply has done so: they are the same as in the release
+// before, a rollback has frozen them, or they date from before there were records.
+// Those are the CRDs and claims or, with no CRD, the ClusterRoles and Deployments.
+// It reports whether it wrote anything.
+func (e *Engine) UpdateRecords(ctx context.Context, owner string, inventory *v1alpha1.Inventory, release *v1alpha1.Release) (bool, error) {
+	record := recordOf(release)
+	if record == nil {
+		return false, nil
+	}
+	hasCRDs := slices.ContainsFunc(inventory.Objects, func(en entry) bool { return !leftover(&en) && locate(&en).GroupKind == live.CRD })
+	objects, err := e.find(ctx, inventory, func(en *entry) bool {
+		switch locate(en).GroupKind {
+		case live.CRD, live.PersistentVolumeClaim:
+			return !leftover(en)
+		case live.ClusterRole, live.Deployment:
+			return !leftover(en) && !hasCRDs
+		}
+		return false
+	})
+	key, value := live.RecordAnnotation(record.Package), record.String()
+	outdated := slices.DeleteFunc(objects, func(o held) bool { return !o.OwnedBy(owner) || o.Deleting || o.Records[key] == value })
+	if err != nil || len(outdated) == 0 {
+		return false, err
+	}
+	w := writer{live: e.live, client: e.metadata, owner: owner}
+	return true, each(outdated, func(o held) error {
+		_, err := w.annotate(ctx, o, map[string]string{key: value})
+		return fault.API(err, "recording the version on %s", o.Key)
+	})
+}
