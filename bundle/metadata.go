@@ -35,7 +35,7 @@ type Metadata struct {
 	// olm.package.required, olm.csv.metadata and whatever the bundle declares,
 	// each once, in order of type and value.
 	Properties []Property
-	// Warnings name the declarations that could not be read, and are left out as opm leaves them out.
+	// Warnings name the declarations that could not be read. Properties lacks them, so the bundle must not be published.
 	Warnings []string
 }
 
@@ -53,11 +53,14 @@ type declarations struct {
 	warnings                 []string
 }
 
-// readDeclarations knows a file by its content, as opm does, and takes the first of each sort.
+// readDeclarations knows a file by its content, as opm does.
 func readDeclarations(fsys fs.FS, budget *yamldoc.Budget) (declarations, error) {
 	var d declarations
+	if _, err := fs.Lstat(fsys, "metadata"); errors.Is(err, fs.ErrNotExist) {
+		return d, nil // The folder is optional.
+	}
 	if info, err := fs.Stat(fsys, "metadata"); err != nil || !info.IsDir() {
-		return d, nil //nolint:nilerr // The folder is optional.
+		return d, err
 	}
 	files, err := listFiles(fsys, "metadata")
 	if err != nil {
@@ -69,25 +72,35 @@ func readDeclarations(fsys fs.FS, budget *yamldoc.Budget) (declarations, error) 
 		if err != nil && isAnnotations || errors.Is(err, yamldoc.ErrBudget) {
 			return d, err
 		} else if err != nil {
-			d.warnings = append(d.warnings, fmt.Sprintf("ignored %v", err))
+			d.warnings = append(d.warnings, err.Error())
 		}
 		for _, document := range documents {
 			t, _ := document.(tree)
 			if found := at(t, "annotations"); found != nil && (d.annotations == nil || isAnnotations && d.annotationsFile != file.name) {
 				d.annotations, d.annotationsFile = found, file.name
 			}
-			if d.dependencies == nil {
-				d.dependencies = each(t, "dependencies")
-			}
-			if d.properties == nil {
-				d.properties = each(t, "properties")
-			}
+			d.dependencies = append(d.dependencies, d.readList(file.name, t, "dependencies")...)
+			d.properties = append(d.properties, d.readList(file.name, t, "properties")...)
 		}
 		if isAnnotations && d.annotations == nil {
 			return d, fmt.Errorf("%s: must hold a mapping under the key annotations", file.name)
 		}
 	}
 	return d, nil
+}
+
+// readList returns the mappings under key, and warns if the file means to declare something else there.
+func (d *declarations) readList(file string, document tree, key string) []tree {
+	value := document[key]
+	items, isList := value.([]any)
+	mappings := each(document, key)
+	_, hasDependencies := document["dependencies"]
+	_, hasProperties := document["properties"]
+	declaresNothing := strings.HasPrefix(path.Base(file), key+".") && !hasDependencies && !hasProperties
+	if declaresNothing || (value != nil && !isList) || len(mappings) < len(items) {
+		d.warnings = append(d.warnings, fmt.Sprintf("%s: must hold a list under the key %s, each item with a type and a value", file, key))
+	}
+	return mappings
 }
 
 func (d *declarations) annotation(name string) string {
@@ -165,7 +178,7 @@ func (m *Metadata) add(propertyType string, value any) {
 	encoder := json.NewEncoder(&data)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil || propertyType == "" || value == nil {
-		m.Warnings = append(m.Warnings, fmt.Sprintf("ignored a property or dependency of type %q: it needs a type and a value", propertyType))
+		m.Warnings = append(m.Warnings, fmt.Sprintf("a property or dependency of type %q lacks a type or a value", propertyType))
 		return
 	}
 	m.Properties = append(m.Properties, Property{Type: propertyType, Value: bytes.TrimSpace(data.Bytes())})
@@ -199,7 +212,7 @@ func (m *Metadata) addDeclared(b *Bundle) {
 		decoder := json.NewDecoder(strings.NewReader(written))
 		decoder.UseNumber()
 		if decoder.Decode(&annotated) != nil {
-			m.Warnings = append(m.Warnings, fmt.Sprintf("ignored %s: the annotation olm.properties is not a JSON list of properties", b.csv.file))
+			m.Warnings = append(m.Warnings, fmt.Sprintf("%s: the annotation olm.properties is not a JSON list of properties", b.csv.file))
 		}
 		properties = append(properties, annotated...)
 	}

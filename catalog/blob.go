@@ -56,20 +56,22 @@ type blobEntry struct {
 	Entry
 }
 
-func parseBlob(document []byte) *blob {
-	var b *blob
+// parseBlob also returns the document as JSON, which is nil if the blob is unusable.
+func parseBlob(document []byte) (b *blob, data []byte) {
 	err := readDocument(document, func(meta *declcfg.Meta) error {
-		b = newBlob(meta)
+		b, data = newBlob(meta), meta.Blob
 		return b.decode(meta.Blob)
 	})
 	if b == nil {
 		b = newBlob(guessMeta(document))
 	}
-	b.err = err
+	if err != nil {
+		b.err, data = err, nil
+	}
 	if checkName("", b.pkg, maxNameBytes) != nil {
 		b.pkg = "" // The index must not list a package of that name.
 	}
-	return b
+	return b, data
 }
 
 func newBlob(meta *declcfg.Meta) *blob {

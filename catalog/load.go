@@ -70,7 +70,7 @@ func walkFiles(fsys fs.FS, visit func(path string) error) error {
 	fsys = linkedFolders{fsys}
 	ignored, err := ignore.NewMatcher(fsys, ignoreFile)
 	if err != nil {
-		return fmt.Errorf("looking for %s files: %w", ignoreFile, err)
+		return fmt.Errorf("looking for %s files: %s", ignoreFile, printable.Line(err.Error()))
 	}
 	return fs.WalkDir(fsys, ".", func(path string, entry fs.DirEntry, err error) error {
 		switch {
@@ -127,7 +127,7 @@ func (l *loader) add(document []byte, path string, line int) {
 	if s.blob = l.known[s.document]; s.blob == nil {
 		own := bytes.Clone(document)
 		l.parsers.Go(func() error {
-			s.blob = parseBlob(own)
+			s.blob, _ = parseBlob(own)
 			return nil
 		})
 	}

@@ -23,6 +23,8 @@ type documents struct {
 	scanner *bufio.Scanner
 	// line is where the current document starts, and nextLine where it ends.
 	line, nextLine int
+	// end is the offset at which it ends.
+	end int
 }
 
 func newDocuments(r io.Reader) *documents {
@@ -60,6 +62,7 @@ func (d *documents) split(data []byte, atEOF bool) (int, []byte, error) {
 	}
 	d.line = d.nextLine + bytes.Count(data[:start], []byte("\n"))
 	d.nextLine = d.line + bytes.Count(data[start:end], []byte("\n"))
+	d.end += end
 	return end, data[start:end], nil
 }
 

@@ -16,8 +16,9 @@ func newPublishCommand() *cobra.Command {
 		Short: "Push bundle folders as images, and a catalog of them",
 		Long: `Push bundle folders as images, and a catalog of them.
 
-Each DIR is a bundle folder, or holds some at any depth. The catalog lists these
-bundles and no others. It goes to HOST/PREFIX/catalog:latest, which is printed.
+Each DIR is a bundle folder, or holds some at any depth. The bundles are added
+to the catalog at HOST/PREFIX/catalog:TAG, which is printed, and all else in it
+stays. Other content under a version that is published takes --force.
 Credentials are those of docker login or podman login.`,
 		Example: "  waybill publish ./bundles --registry registry.example/team",
 		Args:    cobra.MinimumNArgs(1),
@@ -27,6 +28,9 @@ Credentials are those of docker login or podman login.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&options.Registry, "registry", "", "`HOST/PREFIX` to push to")
+	flags.StringVar(&options.Tag, "tag", publish.DefaultTag, "the catalog's `tag`")
+	flags.BoolVar(&options.Force, "force", false, "replace other content that is published under the same version")
+	flags.BoolVar(&options.Prune, "prune", false, "with --force, drop everything else from the catalog")
 	flags.BoolVar(&options.Insecure, "insecure", false, "allow plain HTTP to a registry that is not on loopback")
 	flags.StringVar(&options.CAFile, "ca-file", "", "PEM `file` of certificate authorities to trust beside the system's")
 	flags.BoolVar(&options.SkipInvalid, "skip-invalid", false, "leave out bundles that cannot be read, with a warning")
@@ -34,8 +38,14 @@ Credentials are those of docker login or podman login.`,
 	output := addOutputFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, dirs []string) error {
+		if options.Prune && !options.Force {
+			return usageErrorf("--prune drops every other package and version from the catalog, and so needs --force too")
+		}
+		if options.Tag == "" {
+			return usageErrorf("--tag is empty; leave it out for %s", publish.DefaultTag)
+		}
 		options.Dirs = dirs
-		result, err := publish.Publish(cmd.Context(), options)
+		result, err := publish.Add(cmd.Context(), options)
 		if err != nil {
 			return err
 		}

@@ -1,7 +1,7 @@
 package publish
 
 import (
-	"bytes"
+	"context"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -10,67 +10,103 @@ import (
 
 	"github.com/operator-framework/operator-registry/alpha/declcfg"
 	"github.com/operator-framework/operator-registry/alpha/property"
+
+	"github.com/waybill-dev/waybill/catalog"
 )
 
 // fallbackChannel takes the bundles that name no channel.
 const fallbackChannel = "stable"
 
-// catalogFiles returns a catalog with one file a package. Entries are in version order.
-func catalogFiles(entries []*entry) (_ fs.FS, warnings []string, _ error) {
+func byPackage(entries []*entry) map[string][]*entry {
 	packages := map[string][]*entry{}
 	for _, entry := range entries {
-		if len(entry.Channels) == 0 {
-			entry.Channels = []string{fallbackChannel}
-			warnings = append(warnings, fmt.Sprintf("%s names no channel, and was put in %s", entry.dir, fallbackChannel))
-		}
 		packages[entry.Package] = append(packages[entry.Package], entry)
 	}
-	files := fstest.MapFS{}
-	for _, name := range slices.Sorted(maps.Keys(packages)) {
-		channel, warning := defaultChannel(packages[name])
-		if warning != "" {
-			warnings = append(warnings, warning)
-		}
-		var text bytes.Buffer
-		if err := declcfg.WriteJSON(packageConfig(packages[name], channel), &text); err != nil {
-			return nil, nil, fmt.Errorf("writing the catalog of package %s: %w", name, err)
-		}
-		files[name+"/catalog.json"] = &fstest.MapFile{Data: text.Bytes()}
-	}
-	return files, warnings, nil
+	return packages
 }
 
-func packageConfig(entries []*entry, defaultChannel string) declcfg.DeclarativeConfig {
+// catalogFiles returns a catalog with one file a package. Entries are in version order.
+func catalogFiles(entries []*entry) (_ fs.FS, warnings []string, _ error) {
+	packages := byPackage(entries)
+	edits := newEdits()
+	for _, name := range slices.Sorted(maps.Keys(packages)) {
+		config, more := packageConfig(packages[name])
+		warnings = append(warnings, more...)
+		if err := edits.add(name, config); err != nil {
+			return nil, nil, err
+		}
+	}
+	files, err := edits.apply(fstest.MapFS{})
+	return files, warnings, err
+}
+
+// checkEntry reads e back as a Catalog would, and fails for what that would leave out.
+func checkEntry(ctx context.Context, e *entry) error {
+	files, _, err := catalogFiles([]*entry{e})
+	if err != nil {
+		return err
+	}
+	index, err := catalog.Load(ctx, files, nil)
+	if err != nil {
+		return err
+	}
+	pkg := index.Package(e.Package)
+	if pkg == nil || pkg.Broken || pkg.Bundle(e.Name) == nil {
+		return fmt.Errorf("no Catalog could use it: %s", index.Problems()[0])
+	}
+	e.listed = pkg.Bundle(e.Name)
+	e.warnings = append(e.warnings, index.Problems()...)
+	return nil
+}
+
+func packageConfig(entries []*entry) (_ declcfg.DeclarativeConfig, warnings []string) {
 	newest := entries[len(entries)-1]
+	channel, warning := defaultChannel(entries)
+	if warning != "" {
+		warnings = append(warnings, warning)
+	}
 	config := declcfg.DeclarativeConfig{
 		Packages: []declcfg.Package{{
-			Schema: declcfg.SchemaPackage, Name: newest.Package, DefaultChannel: defaultChannel, Description: newest.Description,
+			Schema: declcfg.SchemaPackage, Name: newest.Package, DefaultChannel: channel, Description: newest.Description,
 		}},
 		Channels: channels(entries),
 	}
 	for _, entry := range entries {
-		properties := make([]property.Property, len(entry.Properties))
-		for i, p := range entry.Properties {
-			properties[i] = property.Property(p)
-		}
-		config.Bundles = append(config.Bundles, declcfg.Bundle{
-			Schema: declcfg.SchemaBundle, Package: entry.Package, Name: entry.Name, Image: entry.Image, Properties: properties,
-		})
+		config.Bundles = append(config.Bundles, entry.blob())
 	}
-	return config
+	return config, warnings
 }
 
-// channels lists each bundle with the edges that it declares. One that declares
-// none replaces the version before it, or nothing could ever upgrade to it.
+func (e *entry) blob() declcfg.Bundle {
+	properties := make([]property.Property, len(e.Properties))
+	for i, p := range e.Properties {
+		properties[i] = property.Property(p)
+	}
+	return declcfg.Bundle{Schema: declcfg.SchemaBundle, Package: e.Package, Name: e.Name, Image: e.Image, Properties: properties}
+}
+
+func (e *entry) declaresEdges() bool {
+	return e.Replaces != "" || e.SkipRange != "" || len(e.Skips) > 0
+}
+
+// channelEntry has the edges that the bundle declares. One that declares none
+// replaces previous, the version before it, or nothing could ever upgrade to it.
+func (e *entry) channelEntry(previous string) declcfg.ChannelEntry {
+	if !e.declaresEdges() {
+		return declcfg.ChannelEntry{Name: e.Name, Replaces: previous}
+	}
+	return declcfg.ChannelEntry{Name: e.Name, Replaces: e.Replaces, Skips: e.Skips, SkipRange: e.SkipRange}
+}
+
 func channels(entries []*entry) []declcfg.Channel {
 	members := map[string][]declcfg.ChannelEntry{}
 	for _, entry := range entries {
-		for _, name := range slices.Compact(slices.Sorted(slices.Values(entry.Channels))) {
-			member := declcfg.ChannelEntry{Name: entry.Name, Replaces: entry.Replaces, Skips: entry.Skips, SkipRange: entry.SkipRange}
-			if earlier := members[name]; len(earlier) > 0 && entry.Replaces+entry.SkipRange == "" && len(entry.Skips) == 0 {
-				member.Replaces = earlier[len(earlier)-1].Name
+		for _, name := range entry.Channels {
+			previous := ""
+			if earlier := members[name]; len(earlier) > 0 {
+				previous = earlier[len(earlier)-1].Name
 			}
-			members[name] = append(members[name], member)
+			members[name] = append(members[name], entry.channelEntry(previous))
 		}
 	}
 	var channels []declcfg.Channel
@@ -91,8 +127,11 @@ func defaultChannel(entries []*entry) (channel, warning string) {
 		if slices.ContainsFunc(entries, func(e *entry) bool { return slices.Contains(e.Channels, naming.DefaultChannel) }) {
 			return naming.DefaultChannel, ""
 		}
-		return fallback, fmt.Sprintf("%s names the default channel %q, which no bundle is in; the default is %q instead",
-			naming.dir, naming.DefaultChannel, fallback)
+		return fallback, unknownDefault(naming, fallback)
 	}
 	return fallback, ""
+}
+
+func unknownDefault(naming *entry, instead string) string {
+	return fmt.Sprintf("%s names the default channel %q, which no bundle is in; the default is %q instead", naming.dir, naming.DefaultChannel, instead)
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -35,14 +34,19 @@ type entry struct {
 	dir     string
 	version semver.Version // with the release as build metadata
 	image   v1.Image
+	// listed is the bundle as a Catalog reads it. checkEntry sets it.
+	listed   *catalog.Bundle
+	warnings []string
 }
+
+func (e *entry) repository() string { return strings.ToLower(e.Package) + "-bundle" }
 
 // tagged returns the bundle's repository and tag below the prefix. A tag cannot
 // hold a plus sign, and a version cannot hold the underscore that stands for it.
 func (e *entry) tagged() string {
 	const maxTag = 128
 	tag := "v" + strings.ReplaceAll(e.version.String(), "+", "_")
-	return strings.ToLower(e.Package) + "-bundle:" + tag[:min(len(tag), maxTag)]
+	return e.repository() + ":" + tag[:min(len(tag), maxTag)]
 }
 
 // findBundles returns the bundle folders at or below roots, each once.
@@ -50,12 +54,19 @@ func findBundles(roots []string) ([]string, error) {
 	if len(roots) == 0 {
 		return nil, errors.New("no folder was given; name a bundle folder, or one that holds some")
 	}
+	s := &search{visited: map[string]bool{}}
+	for _, root := range roots {
+		resolved, err := realPath(root)
+		if err != nil || !isFolder(resolved) {
+			return nil, fmt.Errorf("%s is not a folder; name a bundle folder, or one that holds some", root)
+		}
+		s.roots = append(s.roots, resolved)
+	}
 	var all []string
 	for _, root := range roots {
-		found, err := search(filepath.Clean(root))
+		clear(s.visited)
+		found, err := s.below(filepath.Clean(root))
 		switch {
-		case errors.Is(err, fs.ErrNotExist) || !isFolder(root):
-			return nil, fmt.Errorf("%s is not a folder; name a bundle folder, or one that holds some", root)
 		case err != nil:
 			return nil, err
 		case len(found) == 0:
@@ -67,7 +78,24 @@ func findBundles(roots []string) ([]string, error) {
 	return slices.Compact(all), nil
 }
 
-func search(dir string) ([]string, error) {
+// search looks for bundles, and follows the links that stay within the folders that were given.
+type search struct {
+	// Both hold real paths.
+	roots   []string
+	visited map[string]bool
+}
+
+func (s *search) below(dir string) ([]string, error) {
+	resolved, err := realPath(dir)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%q is a link that cannot be followed; mend it, or remove it", dir)
+	case !isFolder(resolved) || s.visited[resolved]:
+		return nil, nil
+	case !slices.ContainsFunc(s.roots, func(root string) bool { return isWithin(root, resolved) }):
+		return nil, fmt.Errorf("%q is a link that leads out of the folders given; to publish what is there, name it too", dir)
+	}
+	s.visited[resolved] = true
 	if isBundle(dir) {
 		return []string{dir}, nil
 	}
@@ -77,19 +105,29 @@ func search(dir string) ([]string, error) {
 	}
 	var found []string
 	for _, child := range children {
-		switch path := filepath.Join(dir, child.Name()); {
-		case strings.HasPrefix(child.Name(), "."):
-		case child.IsDir():
-			below, err := search(path)
-			if err != nil {
-				return nil, err
-			}
-			found = append(found, below...)
-		case isBundle(path): // A link counts if it leads to a bundle. It is not searched, as it may loop.
-			found = append(found, path)
+		if strings.HasPrefix(child.Name(), ".") || child.Type().IsRegular() {
+			continue
 		}
+		more, err := s.below(filepath.Join(dir, child.Name()))
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, more...)
 	}
 	return found, nil
+}
+
+func realPath(path string) (string, error) {
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(absolute)
+}
+
+func isWithin(folder, path string) bool {
+	relative, err := filepath.Rel(folder, path)
+	return err == nil && filepath.IsLocal(relative)
 }
 
 func isBundle(dir string) bool {
@@ -101,7 +139,8 @@ func isFolder(path string) bool {
 	return err == nil && stat.IsDir()
 }
 
-func readEntry(dir string) (*entry, error) {
+// readEntry reads a bundle that will be pushed below prefix.
+func readEntry(dir, prefix string) (*entry, error) {
 	// Through a Root, a link in someone else's bundle cannot publish the user's own files.
 	root, err := os.OpenRoot(dir)
 	if err != nil {
@@ -116,6 +155,9 @@ func readEntry(dir string) (*entry, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(metadata.Warnings) > 0 {
+		return nil, fmt.Errorf("%s; without it, the bundle might install with a dependency missing", strings.Join(metadata.Warnings, "; "))
+	}
 	if !packageName.MatchString(loaded.Package) {
 		return nil, fmt.Errorf("metadata/annotations.yaml: the package name %q cannot name an image; use letters, digits and hyphens", loaded.Package)
 	}
@@ -128,10 +170,16 @@ func readEntry(dir string) (*entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &entry{
+	e := &entry{
 		Bundle:   Bundle{Package: loaded.Package, Name: loaded.Name, Version: loaded.Version},
 		Metadata: metadata, dir: dir, version: version, image: image,
-	}, nil
+	}
+	if len(e.Channels) == 0 {
+		e.Channels = []string{fallbackChannel}
+		e.warnings = append(e.warnings, "it names no channel, and was put in "+fallbackChannel)
+	}
+	e.Image, err = pinned(prefix+"/"+e.repository(), image)
+	return e, err
 }
 
 // release returns what tells packagings of one version apart, where the bundle has that.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"path"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -33,12 +34,22 @@ func bundleImage(fsys fs.FS, folders ...string) (v1.Image, error) {
 	return newImage(layer, annotations(fsys))
 }
 
-func catalogImage(fsys fs.FS) (v1.Image, error) {
+// catalogImage keeps the labels of the image that it follows, which may be nil.
+func catalogImage(fsys fs.FS, earlier map[string]string) (v1.Image, error) {
 	layer, err := newLayer(fsys, configsFolder, ".")
 	if err != nil {
 		return nil, err
 	}
-	return newImage(layer, map[string]string{fetch.ConfigsLabel: "/" + configsFolder})
+	labels := map[string]string{}
+	maps.Copy(labels, earlier)
+	labels[fetch.ConfigsLabel] = "/" + configsFolder
+	return newImage(layer, labels)
+}
+
+// pinned returns the reference that image has in a repository.
+func pinned(repository string, image v1.Image) (string, error) {
+	digest, err := image.Digest()
+	return repository + "@" + digest.String(), err
 }
 
 // annotations returns what can be read of them. Judging the file is bundle.Load's job.

@@ -3,24 +3,39 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"regexp"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/waybill-dev/waybill/internal/printable"
 )
 
 // parallelism is how many bundles are read, or pushed, at once.
 const parallelism = 4
 
-// Options says what to publish, and where.
+// DefaultTag is the catalog's tag where Options names none.
+const DefaultTag = "latest"
+
+var tagPattern = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
+
+// Options says what to publish, and where. Credentials are the user's Docker or Podman logins.
 type Options struct {
 	// Dirs are bundle folders, or folders that hold some at any depth.
 	Dirs []string
 	// Registry is HOST/PREFIX. The prefix may be empty.
 	Registry string
+	// Tag is the catalog's.
+	Tag string
+	// Force lets Add replace other content under a bundle's name or version.
+	Force bool
+	// Prune makes Add drop all that the catalog holds besides these bundles.
+	Prune bool
 	// Insecure allows plain HTTP, which is otherwise used for loopback addresses only.
 	Insecure bool
 	// CAFile holds PEM certificates that are trusted beside the system's.
@@ -32,7 +47,7 @@ type Options struct {
 
 // Result is what was published.
 type Result struct {
-	// Catalog is the catalog's reference, by a tag that every run moves.
+	// Catalog is the catalog's reference, by its tag.
 	Catalog string `json:"catalog"`
 	// Digest is that of the catalog image.
 	Digest string `json:"digest"`
@@ -50,52 +65,93 @@ type Bundle struct {
 	Image string `json:"image"`
 }
 
-// Publish reads every bundle, pushes them, and pushes the catalog last, so that
-// it never names an image that is not there. The catalog lists these bundles
-// and no others. Credentials are the user's Docker or Podman logins.
+// Publish pushes a catalog of these bundles and no others, in place of whatever the tag
+// holds. Like PushCatalog, it does not judge the catalog's entries.
 func Publish(ctx context.Context, options Options) (*Result, error) {
-	prefix := strings.TrimRight(options.Registry, "/")
-	result := &Result{Catalog: prefix + "/catalog:latest"}
-	registry, err := connect(result.Catalog, options.CAFile, options.Insecure)
+	p, err := prepare(ctx, options, func(context.Context, *entry) error { return nil })
 	if err != nil {
 		return nil, err
 	}
-	entries, err := readAll(ctx, options, result)
-	if err != nil {
-		return nil, err
-	}
+	return p.overwrite(ctx)
+}
 
-	pushes, pushCtx := errgroup.WithContext(ctx)
+// publication is one run, whose bundles have been read.
+type publication struct {
+	Options
+	prefix   string
+	registry *registry
+	// entries are in catalog order.
+	entries         []*entry
+	result          *Result
+	catalogWarnings []string
+}
+
+// prepare sends nothing. A bundle that fails check counts as one that cannot be read.
+func prepare(ctx context.Context, options Options, check func(context.Context, *entry) error) (*publication, error) {
+	p := &publication{Options: options, prefix: strings.TrimRight(options.Registry, "/"), result: &Result{}}
+	tag := cmp.Or(options.Tag, DefaultTag)
+	if !tagPattern.MatchString(tag) {
+		return nil, fmt.Errorf("%q is not a tag; use at most 128 letters, digits, '_', '.' and '-', and begin with neither of the last two", tag)
+	}
+	p.result.Catalog = p.catalogRepository() + ":" + tag
+	var err error
+	if p.registry, err = connect(p.result.Catalog, options.CAFile, options.Insecure); err != nil {
+		return nil, err
+	}
+	if p.entries, err = p.readAll(ctx, check); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *publication) catalogRepository() string { return p.prefix + "/catalog" }
+
+// overwrite pushes the catalog after the bundles, so that it never names an image that is not there.
+func (p *publication) overwrite(ctx context.Context) (*Result, error) {
+	files, warnings, err := catalogFiles(p.entries)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.pushBundles(ctx, byDigest); err != nil {
+		return nil, err
+	}
+	pushed, err := p.registry.pushCatalog(ctx, files, p.result.Catalog)
+	if err != nil {
+		return nil, err
+	}
+	p.result.Digest, p.catalogWarnings = digestIn(pushed), warnings
+	return p.finish(ctx)
+}
+
+func byDigest(e *entry) string { return e.Image }
+
+func (p *publication) pushBundles(ctx context.Context, ref func(*entry) string) error {
+	pushes, ctx := errgroup.WithContext(ctx)
 	pushes.SetLimit(parallelism)
-	for _, entry := range entries {
-		pushes.Go(func() (err error) {
-			entry.Image, err = registry.push(pushCtx, entry.image, prefix+"/"+entry.tagged())
+	for _, entry := range p.entries {
+		pushes.Go(func() error {
+			_, err := p.registry.push(ctx, entry.image, ref(entry))
 			return err
 		})
 	}
-	if err := pushes.Wait(); err != nil {
-		return nil, err
-	}
-
-	files, warnings, err := catalogFiles(entries)
-	if err != nil {
-		return nil, err
-	}
-	pushed, err := registry.pushCatalog(ctx, files, result.Catalog)
-	if err != nil {
-		return nil, err
-	}
-	_, result.Digest, _ = strings.Cut(pushed, "@")
-	result.Warnings = append(result.Warnings, warnings...)
-	for _, entry := range entries {
-		result.Bundles = append(result.Bundles, entry.Bundle)
-	}
-	return result, nil
+	return pushes.Wait()
 }
 
-// readAll returns the bundles in catalog order, and adds its warnings to result.
-func readAll(ctx context.Context, options Options, result *Result) ([]*entry, error) {
-	dirs, err := findBundles(options.Dirs)
+// finish tags the bundles, once the catalog has them.
+func (p *publication) finish(ctx context.Context) (*Result, error) {
+	if err := p.pushBundles(ctx, func(e *entry) string { return p.prefix + "/" + e.tagged() }); err != nil {
+		return nil, err
+	}
+	p.result.Warnings = append(p.result.Warnings, p.catalogWarnings...)
+	for _, entry := range p.entries {
+		p.result.Bundles = append(p.result.Bundles, entry.Bundle)
+	}
+	return p.result, nil
+}
+
+// readAll returns the bundles in catalog order, and adds its warnings to the result.
+func (p *publication) readAll(ctx context.Context, check func(context.Context, *entry) error) ([]*entry, error) {
+	dirs, err := findBundles(p.Dirs)
 	if err != nil {
 		return nil, err
 	}
@@ -104,8 +160,12 @@ func readAll(ctx context.Context, options Options, result *Result) ([]*entry, er
 	readers.SetLimit(parallelism)
 	for i, dir := range dirs {
 		readers.Go(func() error {
-			if ctx.Err() == nil {
-				read[i], failures[i] = readEntry(dir)
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			read[i], failures[i] = readEntry(dir, p.prefix)
+			if failures[i] == nil {
+				failures[i] = check(ctx, read[i])
 			}
 			return ctx.Err()
 		})
@@ -117,20 +177,19 @@ func readAll(ctx context.Context, options Options, result *Result) ([]*entry, er
 	var entries []*entry
 	for i, entry := range read {
 		if failures[i] != nil {
-			failures[i] = fmt.Errorf("%s: %w", dirs[i], failures[i])
-			result.Warnings = append(result.Warnings, "left out "+failures[i].Error())
+			failures[i] = fmt.Errorf("%s: %s", printable.Line(dirs[i]), printable.Line(failures[i].Error()))
+			p.result.Warnings = append(p.result.Warnings, "left out "+failures[i].Error())
 			continue
 		}
 		entries = append(entries, entry)
-		for _, warning := range entry.Warnings {
-			result.Warnings = append(result.Warnings, fmt.Sprintf(
-				"%s is published WITHOUT something that it declares, so it may install with a dependency missing: %s", entry.dir, warning))
+		for _, warning := range entry.warnings {
+			p.result.Warnings = append(p.result.Warnings, entry.dir+": "+warning)
 		}
 	}
 	switch failure := errors.Join(failures...); {
 	case len(entries) == 0:
 		return nil, failure
-	case failure != nil && !options.SkipInvalid:
+	case failure != nil && !p.SkipInvalid:
 		return nil, fmt.Errorf("%w\nnothing was published; mend the above, or publish the rest with --skip-invalid", failure)
 	}
 	return inOrder(entries)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -52,7 +53,7 @@ func write(t *testing.T, bundles ...fixture.Bundle) string {
 
 func mustPublish(t *testing.T, prefix string, dirs ...string) *publish.Result {
 	t.Helper()
-	result, err := publish.Publish(t.Context(), publish.Options{Dirs: dirs, Registry: prefix})
+	result, err := publish.Add(t.Context(), publish.Options{Dirs: dirs, Registry: prefix})
 	require.NoError(t, err)
 	return result
 }
@@ -177,13 +178,11 @@ func TestSameFilesGiveSameDigests(t *testing.T) {
 func TestWarnings(t *testing.T) {
 	const key = "operators.operatorframework.io.bundle."
 	result := mustPublish(t, startRegistry(t, nil), write(t, fixture.Bundle{Package: "app", Version: "1.0.0", Extra: map[string]string{
-		fixture.DependenciesPath: "dependencies:\n- type: olm.gvk\n    value: {}\n",
-		fixture.AnnotationsPath:  "annotations:\n  " + key + "package.v1: app\n  " + key + "channel.default.v1: gone\n",
+		fixture.AnnotationsPath: "annotations:\n  " + key + "package.v1: app\n  " + key + "channel.default.v1: gone\n",
 	}}))
-	require.Len(t, result.Warnings, 3)
-	assert.Contains(t, result.Warnings[0], fixture.DependenciesPath)
-	assert.Contains(t, result.Warnings[1], "names no channel")
-	assert.Contains(t, result.Warnings[2], `the default is "stable" instead`)
+	require.Len(t, result.Warnings, 2)
+	assert.Contains(t, result.Warnings[0], "names no channel")
+	assert.Contains(t, result.Warnings[1], `the default is "stable" instead`)
 	assert.Equal(t, "stable", loadCatalog(t, result.Catalog).Packages[0].DefaultChannel)
 }
 
@@ -207,17 +206,17 @@ func TestBadInputPushesNothing(t *testing.T) {
 		"manifests/x.yaml":                       linked,
 		"are both version 1.0.0 of package app;": write(t, good, fixture.Bundle{Package: "app", Version: "1.0.0", NoCRD: true}),
 	} {
-		_, err := publish.Publish(t.Context(), publish.Options{Dirs: []string{dir}, Registry: prefix})
+		_, err := publish.Add(t.Context(), publish.Options{Dirs: []string{dir}, Registry: prefix})
 		assert.ErrorContains(t, err, words)
 	}
 	// With no folders to read, a registry that passed by mistake would still not be contacted.
 	for _, registry := range []string{"", "team", "http://" + prefix, prefix + "/UPPER", prefix + ":tag"} {
-		_, err := publish.Publish(t.Context(), publish.Options{Registry: registry})
+		_, err := publish.Add(t.Context(), publish.Options{Registry: registry})
 		assert.ErrorContains(t, err, "must be HOST/PREFIX", registry)
 	}
 	assert.Zero(t, requests.Load())
 
-	result, err := publish.Publish(t.Context(), publish.Options{Dirs: []string{broken}, Registry: prefix, SkipInvalid: true})
+	result, err := publish.Add(t.Context(), publish.Options{Dirs: []string{broken}, Registry: prefix, SkipInvalid: true})
 	require.NoError(t, err)
 	assert.Len(t, result.Bundles, 1)
 	assert.Contains(t, strings.Join(result.Warnings, "\n"), "left out "+broken)
@@ -236,7 +235,7 @@ func TestPrivateRegistry(t *testing.T) {
 	})
 	host, _, _ := strings.Cut(prefix, "/")
 	dir := write(t, fixture.Bundle{Package: "app", Version: "1.0.0"})
-	_, err := publish.Publish(t.Context(), publish.Options{Dirs: []string{dir}, Registry: prefix})
+	_, err := publish.Add(t.Context(), publish.Options{Dirs: []string{dir}, Registry: prefix})
 	require.ErrorContains(t, err, "run docker login "+host)
 
 	useDockerConfig(t, `{"auths": {"`+host+`": {"username": "me", "password": "hunter2"}}}`)
@@ -250,11 +249,16 @@ func TestCorpus(t *testing.T) {
 	}
 	folders, err := filepath.Glob(filepath.Join(corpus, "bundles", "*", "*", "manifests"))
 	require.NoError(t, err)
-	result := mustPublish(t, startRegistry(t, nil), filepath.Join(corpus, "bundles"))
-	assert.Len(t, result.Bundles, len(folders))
+	result, err := publish.Add(t.Context(), publish.Options{Dirs: []string{filepath.Join(corpus, "bundles")}, Registry: startRegistry(t, nil), SkipInvalid: true})
+	require.NoError(t, err)
+	leftOut := slices.DeleteFunc(slices.Clone(result.Warnings), func(warning string) bool { return !strings.HasPrefix(warning, "left out") })
+	for _, warning := range leftOut {
+		assert.Contains(t, warning, "metadata/dependencies.yaml: not valid YAML")
+	}
+	assert.Len(t, result.Bundles, len(folders)-len(leftOut))
 
 	index, err := catalog.Load(t.Context(), pull(t, result.Catalog, true), nil)
 	require.NoError(t, err)
-	assert.Equal(t, len(folders), index.Bundles())
-	t.Logf("published %d bundles\n%s", len(folders), strings.Join(append(result.Warnings, index.Problems()...), "\n"))
+	assert.Equal(t, len(result.Bundles), index.Bundles())
+	t.Logf("published %d bundles\n%s", len(result.Bundles), strings.Join(append(result.Warnings, index.Problems()...), "\n"))
 }

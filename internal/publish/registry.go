@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,10 +22,11 @@ import (
 
 const pushTimeout = 10 * time.Minute
 
-// registry pushes images to one host.
+// registry reads and pushes images on one host.
 type registry struct {
-	pusher *remote.Pusher
-	naming []name.Option
+	transport http.RoundTripper
+	pusher    *remote.Pusher
+	naming    []name.Option
 }
 
 // connect prepares for pushing to the host of ref. It sends nothing.
@@ -40,7 +42,7 @@ func connect(ref, caFile string, insecure bool) (*registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &registry{}
+	r := &registry{transport: guarded}
 	if insecure || fetch.IsLoopback(host) {
 		r.naming = []name.Option{name.Insecure}
 	}
@@ -69,11 +71,68 @@ func (r *registry) push(ctx context.Context, image v1.Image, ref string) (string
 }
 
 func (r *registry) pushCatalog(ctx context.Context, fsys fs.FS, ref string) (string, error) {
-	image, err := catalogImage(fsys)
+	image, err := catalogImage(fsys, nil)
 	if err != nil {
 		return "", err
 	}
 	return r.push(ctx, image, ref)
+}
+
+// readOptions ask for the right to push too. Asked only for the right to pull,
+// many registries answer for a repository that does not exist as for a private one.
+func (r *registry) readOptions(ctx context.Context, repository name.Repository) ([]remote.Option, error) {
+	login, err := authn.Resolve(ctx, authn.DefaultKeychain, repository)
+	if err != nil {
+		return nil, err
+	}
+	base := transport.NewUserAgent(transport.NewRetry(r.transport), "waybill")
+	authorized, err := transport.NewWithContext(ctx, repository.Registry, login, base, []string{repository.Scope(transport.PushScope)})
+	return []remote.Option{remote.WithContext(ctx), remote.WithTransport(authorized)}, err
+}
+
+// get returns nil and no error if the registry says that it has no such image.
+func (r *registry) get(ctx context.Context, ref string) (*remote.Descriptor, error) {
+	parsed, err := name.ParseReference(ref, r.naming...)
+	if err != nil {
+		return nil, err
+	}
+	options, err := r.readOptions(ctx, parsed.Context())
+	var found *remote.Descriptor
+	if err == nil {
+		found, err = remote.Get(parsed, options...)
+	}
+	if answer, ok := errors.AsType[*transport.Error](err); ok && answer.StatusCode == http.StatusNotFound {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", ref, explain(err, parsed.Context().RegistryStr()))
+	}
+	return found, nil
+}
+
+// digest returns "" only if the registry says that there is no such tag.
+func (r *registry) digest(ctx context.Context, ref string) (string, error) {
+	found, err := r.get(ctx, ref)
+	if found == nil {
+		return "", err
+	}
+	return found.Digest.String(), nil
+}
+
+func (r *registry) config(ctx context.Context, ref string) (*v1.Config, error) {
+	found, err := r.get(ctx, ref)
+	if found == nil {
+		return nil, cmp.Or(err, fmt.Errorf("%s is gone", ref))
+	}
+	image, err := found.Image()
+	if err != nil {
+		return nil, err
+	}
+	file, err := image.ConfigFile()
+	if err != nil {
+		return nil, err
+	}
+	return &file.Config, nil
 }
 
 func explain(err error, host string) error {

@@ -66,7 +66,7 @@ func (c *cluster) publish(ctx context.Context, root string, subjects []*subject)
 		}
 		dirs = append(dirs, s.dir)
 	}
-	published, err := publish.Publish(ctx, publish.Options{Dirs: dirs, Registry: c.Registry.Host + "/" + catalogName, SkipInvalid: true})
+	published, err := publish.Add(ctx, publish.Options{Dirs: dirs, Registry: c.Registry.Host + "/" + catalogName, SkipInvalid: true, Prune: true})
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -77,6 +78,9 @@ func (s *subject) read() error {
 	metadata, err := b.Metadata()
 	if err != nil {
 		return err
+	}
+	if len(metadata.Warnings) > 0 {
+		return errors.New(metadata.Warnings[0])
 	}
 	s.pkg, s.name, s.version, s.namespace = b.Package, b.Name, b.Version, b.DefaultNamespace(b.Package)
 	s.footprint = footprint{
