@@ -2,11 +2,9 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -14,14 +12,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	sigsjson "sigs.k8s.io/json"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/cluster"
 	"github.com/waybill-dev/waybill/internal/preview"
 	"github.com/waybill-dev/waybill/internal/printable"
 	"github.com/waybill-dev/waybill/internal/report"
-	"github.com/waybill-dev/waybill/internal/yamldoc"
 )
 
 // exitUnchecked is for a plan that found no refusal, and could not look everywhere.
@@ -46,11 +42,18 @@ something could not be checked with your access.`,
 		if (len(args) == 1) == (*file != "") {
 			return usageErrorf("give the name of an Operator, or -f FILE")
 		}
+		var written []*v1alpha1.Operator
+		if *file != "" {
+			var err error
+			if written, err = readOperatorFile(*file, cmd.InOrStdin()); err != nil {
+				return err
+			}
+		}
 		c, err := flags.connect()
 		if err != nil {
 			return err
 		}
-		operators, err := operatorsToPlan(cmd, c, args, *file)
+		operators, err := operatorsToPlan(cmd.Context(), c, args, *file, written)
 		if err != nil {
 			return err
 		}
@@ -114,52 +117,18 @@ func writePreviews(w io.Writer, format *outputFormat, previews ...*preview.Previ
 	return err
 }
 
-func operatorsToPlan(cmd *cobra.Command, c *cluster.Client, args []string, file string) ([]*v1alpha1.Operator, error) {
+// operatorsToPlan returns the Operator that args names, or else those of a file as the cluster would hold them.
+func operatorsToPlan(ctx context.Context, c *cluster.Client, args []string, file string, written []*v1alpha1.Operator) ([]*v1alpha1.Operator, error) {
 	if file == "" {
-		op, err := c.Operator(cmd.Context(), args[0])
+		op, err := c.Operator(ctx, args[0])
 		return []*v1alpha1.Operator{op}, err
 	}
-	input := cmd.InOrStdin()
-	if file != "-" {
-		opened, err := os.Open(file)
-		if err != nil {
-			return nil, err
+	operators := make([]*v1alpha1.Operator, len(written))
+	for i, op := range written {
+		var err error
+		if operators[i], err = asIfApplied(ctx, c, op); err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
 		}
-		defer opened.Close()
-		input = opened
-	}
-	operators, err := readOperators(input)
-	for i := 0; err == nil && i < len(operators); i++ {
-		operators[i], err = asIfApplied(cmd.Context(), c, operators[i])
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
-	}
-	return operators, nil
-}
-
-// readOperators passes over other kinds, and is as strict about fields as kubectl is.
-func readOperators(input io.Reader) ([]*v1alpha1.Operator, error) {
-	documents, err := yamldoc.Read(input)
-	if err != nil {
-		return nil, err
-	}
-	var operators []*v1alpha1.Operator
-	for i, document := range documents {
-		data, err := json.Marshal(document)
-		var kind metav1.TypeMeta
-		if err != nil || json.Unmarshal(data, &kind) != nil || kind.GroupVersionKind() != v1alpha1.GroupVersion.WithKind("Operator") {
-			continue
-		}
-		op := &v1alpha1.Operator{}
-		strict, err := sigsjson.UnmarshalStrict(data, op)
-		if err = errors.Join(append(strict, err)...); err != nil {
-			return nil, fmt.Errorf("document %d: %w", i+1, err)
-		}
-		operators = append(operators, op)
-	}
-	if len(operators) == 0 {
-		return nil, fmt.Errorf("it has no Operator of %s", v1alpha1.GroupVersion)
 	}
 	return operators, nil
 }
