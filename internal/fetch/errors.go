@@ -94,7 +94,8 @@ func connectionFault(host string, err error) *fault.Error {
 	timeout, _ := errors.AsType[net.Error](err)
 	switch {
 	case speaksPlainHTTP(err):
-		return misconfigured("%s does not speak TLS; give it a certificate, or set insecure to allow plain HTTP", host)
+		return misconfigured("%s does not speak TLS; give it a certificate, or set insecure to allow plain HTTP. "+
+			"A Catalog passes that on to its own host only", host)
 	case errors.Is(err, context.Canceled):
 		return unavailable("the fetch was interrupted")
 	case timeout != nil && timeout.Timeout():

@@ -120,18 +120,24 @@ func IsLoopback(host string) bool {
 // token requests included. Its errors, and those of its bodies, are faults.
 type guard struct {
 	*network
-	local    bool // the source itself is on loopback
+	hostname string // the source's own, with no port
 	insecure bool
 }
 
 func (n *network) guard(host string, insecure bool) *guard {
-	return &guard{network: n, local: IsLoopback(host), insecure: insecure}
+	return &guard{network: n, hostname: hostnameOf(host), insecure: insecure}
 }
 
-// allowsPlain keeps a remote server from sending us to a local port, too.
+// allowsPlain keeps a server from sending us, or a login, to another host in the
+// clear, and a remote one from sending us to a local port.
 func (g *guard) allowsPlain(host string) bool {
-	return g.insecure || g.local && IsLoopback(host)
+	if IsLoopback(g.hostname) && IsLoopback(host) {
+		return true
+	}
+	return g.insecure && hostnameOf(host) == g.hostname
 }
+
+func hostnameOf(host string) string { return strings.ToLower((&url.URL{Host: host}).Hostname()) }
 
 // RoundTrip implements http.RoundTripper.
 func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -161,7 +167,7 @@ func (g *guard) admit(target *url.URL) error {
 	case target.Scheme != "https" && target.Scheme != "http":
 		return misconfigured("the server pointed to an address that is neither HTTPS nor HTTP; check the server")
 	case target.Scheme == "http" && !g.allowsPlain(target.Host):
-		return misconfigured("plain HTTP to %s is not allowed; use HTTPS, or set insecure", target.Hostname())
+		return misconfigured("plain HTTP to %s is not allowed; use HTTPS, or set insecure, which is for the source's own host only", target.Hostname())
 	}
 	if pause, left := g.pauseOf(target.Host); left > 0 {
 		return retryAfter(pause.status, left)

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -233,4 +234,26 @@ func TestMirrors(t *testing.T) {
 	bundleFails(t, f, imageSource("vendor.example/operators/app:v2"), notFound,
 		"vendor.example/operators/app:v2 from its mirror "+r.host+"/team/app:v2")
 	bundleFails(t, f, v1alpha1.Source{}, badSource, "the source is empty")
+}
+
+func TestInsecureIsForTheSourcesOwnHost(t *testing.T) {
+	var reached atomic.Bool
+	other := serve(t, func(http.ResponseWriter, *http.Request) { reached.Store(true) })
+	r, f := newRegistry(t), newFetcher(t, Options{})
+	route(f, map[string]string{"registry.example:5000": r.host, "other.example:80": other.Listener.Addr().String()})
+	source := imageSource("registry.example:5000/team/app:1")
+	source.Image.Insecure = true
+	for name, answer := range map[string]http.HandlerFunc{
+		"a redirect": func(w http.ResponseWriter, req *http.Request) {
+			http.Redirect(w, req, "http://other.example/manifest", http.StatusFound)
+		},
+		"a token service": func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("WWW-Authenticate", `Bearer realm="http://other.example/token"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		},
+	} {
+		r.answer("manifests", answer)
+		bundleFails(t, f, source, badSetup, "plain HTTP to other.example is not allowed")
+		assert.False(t, reached.Load(), name)
+	}
 }
