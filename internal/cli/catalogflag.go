@@ -46,13 +46,13 @@ func (f *catalogFlag) given() bool { return len(f.sources) > 0 }
 type givenCatalogs struct {
 	catalogs []resolver.Catalog
 	// files are by name, for bundles whose manifests are inline.
-	files    map[string]fs.FS
-	contents []*fetch.Content
+	files  map[string]fs.FS
+	opened []io.Closer
 }
 
 func (g *givenCatalogs) close() {
-	for _, content := range g.contents {
-		_ = content.Close() // nothing was written
+	for _, source := range g.opened {
+		_ = source.Close() // nothing was written
 	}
 }
 
@@ -89,7 +89,12 @@ func (f *catalogFlag) open(ctx context.Context, source string, options fetch.Opt
 	info, err := os.Stat(source)
 	switch {
 	case err == nil && info.IsDir():
-		return os.DirFS(source), nil
+		root, err := os.OpenRoot(source) // No link leads out of a Root.
+		if err != nil {
+			return nil, err
+		}
+		given.opened = append(given.opened, root)
+		return root.FS(), nil
 	case err == nil:
 		return readCatalogFile(source)
 	case !errors.Is(err, fs.ErrNotExist):
@@ -106,7 +111,7 @@ func (f *catalogFlag) open(ctx context.Context, source string, options fetch.Opt
 	if err != nil {
 		return nil, err
 	}
-	given.contents = append(given.contents, content)
+	given.opened = append(given.opened, content)
 	return content.FS, nil
 }
 

@@ -92,7 +92,12 @@ func (c *renderCommand) load(ctx context.Context, source string) (*bundle.Bundle
 	info, err := os.Stat(source)
 	switch {
 	case err == nil && info.IsDir():
-		return bundle.Load(os.DirFS(source))
+		root, err := os.OpenRoot(source) // No link leads out of a Root.
+		if err != nil {
+			return nil, err
+		}
+		defer root.Close()
+		return bundle.Load(root.FS())
 	case err == nil:
 		return nil, fmt.Errorf("%s is a file: name the bundle's folder, the one that holds manifests/", source)
 	case !errors.Is(err, fs.ErrNotExist):

@@ -80,6 +80,7 @@ func TestRefusedDownloads(t *testing.T) {
 		"zip":         {[]byte("PK\x03\x04"), badSource, "serve a .tar.gz"},
 		"cut off":     {whole[:len(whole)-4], badSource, "damaged"},
 		"traversal":   {tgz(file("manifests/../../x", "")), badSource, "leads out of its folder"},
+		"line break":  {tgz(file("manifests/a\nb.yaml", "")), badSource, `"manifests/a\nb.yaml" holds a line break`},
 		"long path":   {tgz(file(strings.Repeat("a/", 600)+"a", "")), overLimit, "longer than 1024 bytes"},
 		"long name":   {tgz(file(strings.Repeat("a", 256), "")), overLimit, "longer than 255 bytes"},
 		"large file":  {tgz(member{Header: tar.Header{Name: "a", Size: 1 << 32}}), overLimit, `the file "a" is larger than 32 MiB`},

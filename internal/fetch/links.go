@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/waybill-dev/waybill/internal/printable"
 )
 
 // Links are followed once all layers are unpacked, and only in the folders that
@@ -169,8 +171,12 @@ func (d *draft) keep(folder string, children ...string) error {
 
 func (d *draft) keepAll() error { return d.keep(".", slices.Sorted(maps.Keys(d.root.Children))...) }
 
-// refuseUnreadable fails for the first thing at or below n that is neither a file nor a folder.
+// refuseUnreadable fails for the first thing at or below n that is neither a file nor
+// a folder, or whose name could forge a line in a message about it.
 func refuseUnreadable(n *node, name string) error {
+	if printable.Line(name) != name {
+		return invalid("the name %.200q holds a line break or a control character; rename it", name)
+	}
 	if n.Unreadable != "" {
 		return invalid("%.200q cannot be read: %s; put the content itself there", name, n.Unreadable)
 	}

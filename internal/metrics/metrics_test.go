@@ -58,6 +58,13 @@ status:
 	require.NoError(t, c.DeleteAllOf(t.Context(), &v1alpha1.Catalog{}))
 	require.NoError(t, c.DeleteAllOf(t.Context(), &v1alpha1.BundleDeployment{}))
 	assert.Empty(t, gather(t, registry))
+
+	require.NoError(t, staged.Apply(t.Context(), c, `
+kind: Operator
+metadata: {name: old}
+spec: {packageName: old}
+status: {installedVersion: 1.0.0, installedBundleSource: "a\e[2J\nb"}`))
+	assert.Contains(t, strings.Join(gather(t, registry), "\n"), " a\uFFFD[2J b 1.0.0 old ")
 }
 
 func gather(t *testing.T, registry *prometheus.Registry) (gauges []string) {

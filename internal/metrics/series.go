@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/printable"
 )
 
 var (
@@ -102,6 +103,10 @@ func (s scrape) status(kind string, obj metav1.Object, observed int64, condition
 }
 
 func (s scrape) gauge(desc *prometheus.Desc, value float64, labels ...string) {
+	// Status that an earlier release wrote may hold whatever a catalog gave it.
+	for i, label := range labels {
+		labels[i] = printable.Line(label)
+	}
 	metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	if err != nil {
 		metric = prometheus.NewInvalidMetric(desc, err)
