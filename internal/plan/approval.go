@@ -74,6 +74,9 @@ func (p *planner) unapproved(ctx context.Context, hop *placement) Obstacle {
 
 func (p *planner) describeContent(hop, replaced *placement) string {
 	version := hop.Bundle.Version
+	if hop.digest == "" && p.lookupErr == nil {
+		return fmt.Sprintf("%s waits for approval of its content, whose digest is not known", version)
+	}
 	if hop.digest == "" {
 		return fmt.Sprintf("%s waits for approval of its content, whose digest cannot be looked up: %v", version, p.lookupErr)
 	}

@@ -212,6 +212,27 @@ func TestOtherContentPassesEveryHold(t *testing.T) {
 	}
 }
 
+func TestHopThatHasNotStartedIsHeldWithNoCatalog(t *testing.T) {
+	const waits = "a:1.0.0 from own, CatalogUnavailable"
+	tell(t, func(s *stage) {
+		s.publish("own", "1.0.0")
+		s.settle()
+		s.op.Spec.Upgrade.Windows = []v1alpha1.Window{{Schedule: "0 12 * * *", Duration: metav1.Duration{Duration: time.Hour}}}
+		s.publish("own", "1.0.0", "2.0.0 <1.0.0")
+		s.decide()
+		s.remove("own")
+	}, []story{
+		{"nothing holds it", func(*stage) {}, "a:2.0.0 from own, CatalogUnavailable"},
+		{"its window closes", func(s *stage) { s.world.Now = s.world.Now.Add(2 * time.Hour) }, waits + ", OutsideWindow"},
+		{"it now needs approval", func(s *stage) { s.op.Spec.Upgrade.Approval = v1alpha1.ApprovalManual }, waits + ", ApprovalRequired"},
+		{"the spec asks for it no more", func(s *stage) { s.setVersion("1.0.0") }, waits},
+		{"it has started", func(s *stage) {
+			s.begin()
+			s.world.Now = s.world.Now.Add(2 * time.Hour)
+		}, "a:2.0.0 from own, CatalogUnavailable"},
+	})
+}
+
 func TestMovedTagIsNotFetchedAgain(t *testing.T) {
 	setting := func(spec *v1alpha1.OperatorSpec) { spec.Install.ServiceAccountName = "another" }
 	tell(t, func(s *stage) {

@@ -16,17 +16,21 @@ import (
 // windowCheck is how soon the close of a window is noticed by a hop that has yet to start in it.
 const windowCheck = 10 * time.Second
 
-// hold reports whether the start of a hop is held, and notes why. The first hold
-// gives the reason, and the message has them all. A first install upgrades nothing,
-// and nor does the installed content under another reference.
-func (p *planner) hold(ctx context.Context, d *Decision, hop *placement) bool {
-	holds := []Obstacle{p.paused(hop.Choice)}
+// holdsOn checks the start of a hop. A first install upgrades nothing, and nor does
+// the installed content under another reference.
+func (p *planner) holdsOn(hop *placement, approval Obstacle) []Obstacle {
 	switch {
 	case p.installed == nil:
-		holds = append(holds, p.unapproved(ctx, hop))
-	case !p.hasInstalledContent(hop):
-		holds = append(holds, p.unapproved(ctx, hop), p.notUpgradeable(hop.Choice), p.outsideWindow(hop.Choice))
+		return []Obstacle{p.paused(hop.Choice), approval}
+	case p.hasInstalledContent(hop):
+		return []Obstacle{p.paused(hop.Choice)}
 	}
+	return []Obstacle{p.paused(hop.Choice), approval, p.notUpgradeable(hop.Choice), p.outsideWindow(hop.Choice)}
+}
+
+// hold reports whether any of the holds applies, and notes why. The first gives
+// the reason, and the message has them all.
+func (p *planner) hold(d *Decision, holds []Obstacle) bool {
 	for _, found := range holds {
 		switch {
 		case found.Reason == "":
@@ -42,6 +46,29 @@ func (p *planner) hold(ctx context.Context, d *Decision, hop *placement) bool {
 		d.Revisit = rollout.Earliest(d.Revisit, p.Now.Add(windowCheck))
 	}
 	return d.Hold.Reason != ""
+}
+
+// takesBack reports whether a hop that has not started is withdrawn though there
+// is no route. The BundleDeployment would otherwise start it whenever it could:
+// outside a window, or after the spec has stopped asking for it.
+func (p *planner) takesBack(ctx context.Context, d *Decision, failure *resolver.Failure) bool {
+	if p.installed == nil || p.rolling == nil || p.applying() || p.started() {
+		return false
+	}
+	if failure.Reason != v1alpha1.ReasonLoading && p.deployment.Annotations[requestAnnotation] != requestHash(p.op) {
+		return true
+	}
+	var approval Obstacle
+	if !p.approved.Exact() || p.installed.hasVersionOf(p.rolling.Choice) {
+		approval = p.unapproved(ctx, p.rolling) // For the rest it takes a catalog's edges.
+	}
+	checked := &Decision{Revisit: d.Revisit}
+	held := p.hold(checked, p.holdsOn(p.rolling, approval))
+	d.Revisit = checked.Revisit
+	if held {
+		d.Hold = checked.Hold
+	}
+	return held
 }
 
 // applied is the bundle whose objects are being written, or nil.

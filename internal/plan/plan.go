@@ -23,6 +23,8 @@ type Decision struct {
 	Resolution Resolution
 	// Path is the hops still to go, the target last.
 	Path []resolver.Choice
+	// Notes are those that the resolution's message ends with.
+	Notes []string
 	// Next is what the BundleDeployment would be at the first of them, were nothing in the way.
 	Next *v1alpha1.BundleDeployment
 	// Hold is why an upgrade does not start, or does not go further.
@@ -86,14 +88,14 @@ func Decide(ctx context.Context, world World, op *v1alpha1.Operator, deployment 
 func (p *planner) decide(ctx context.Context) (*Decision, error) {
 	route, err := p.route(ctx)
 	if failure, ok := errors.AsType[*resolver.Failure](err); ok {
-		return p.withoutRoute(failure), nil
+		return p.withoutRoute(ctx, failure), nil
 	} else if err != nil {
 		return nil, err
 	}
 	p.follow(route.Target.Catalog)
 	next := p.nextHop(route)
 	if errors.Is(p.lookupErr, background.ErrRunning) {
-		return p.withoutRoute(&resolver.Failure{Reason: v1alpha1.ReasonLoading, Waiting: true, Message: fmt.Sprintf(
+		return p.withoutRoute(ctx, &resolver.Failure{Reason: v1alpha1.ReasonLoading, Waiting: true, Message: fmt.Sprintf(
 			"Waiting to learn which content catalog %s has for %s.", route.Target.Catalog, p.op.Spec.PackageName)}), nil
 	}
 	return p.along(ctx, route, next), nil
@@ -105,7 +107,7 @@ const recheckInterval = 10 * time.Minute
 
 // along decides how far to go on a route. next is its first hop, or nil.
 func (p *planner) along(ctx context.Context, route *resolver.Plan, next *placement) *Decision {
-	d := &Decision{Resolution: p.resolved(route), Path: route.Path, Dependencies: p.op.Status.Dependencies}
+	d := &Decision{Resolution: p.resolved(route), Path: route.Path, Notes: route.Notes, Dependencies: p.op.Status.Dependencies}
 	if len(route.Notes) > 0 {
 		p.consult(AnyContent)
 		d.Revisit = p.Now.Add(recheckInterval)
@@ -120,7 +122,7 @@ func (p *planner) along(ctx context.Context, route *resolver.Plan, next *placeme
 		}
 	case next == p.rolling:
 		p.provide(d, route)
-	case p.hold(ctx, d, next):
+	case p.hold(d, p.holdsOn(next, p.unapproved(ctx, next))):
 		// A hop that was asked for and has not started is taken back, or it would start whenever it could.
 		if p.installed != nil && (p.rolling == nil || !p.applying()) {
 			bundle, d.Final = p.installed, p.fulfilled()
@@ -144,7 +146,7 @@ func (p *planner) along(ctx context.Context, route *resolver.Plan, next *placeme
 
 // withoutRoute keeps what is there. Settings still roll out while a catalog is
 // waited for, but not for a spec that is known to be wrong.
-func (p *planner) withoutRoute(failure *resolver.Failure) *Decision {
+func (p *planner) withoutRoute(ctx context.Context, failure *resolver.Failure) *Decision {
 	p.consult(AnyContent)
 	status := &p.op.Status
 	d := &Decision{Resolution: p.recalled(), Dependencies: status.Dependencies}
@@ -171,8 +173,12 @@ func (p *planner) withoutRoute(failure *resolver.Failure) *Decision {
 	if d.Resolution.Status == metav1.ConditionFalse {
 		d.Final, settings = false, p.settingsInForce()
 	}
+	bundle := p.current()
+	if p.takesBack(ctx, d, failure) {
+		bundle = p.installed
+	}
 	if failure.Reason != v1alpha1.ReasonPackageTaken || p.deployment != nil {
-		d.Deployment = p.deploymentOf(p.current(), settings, nil)
+		d.Deployment = p.deploymentOf(bundle, settings, nil)
 	}
 	return d
 }

@@ -102,7 +102,7 @@ func (p *Previewer) follow(ctx context.Context, op *v1alpha1.Operator, decision 
 		return preview, nil
 	}
 	preview.Resolved, preview.Catalog, preview.Path = r.Version, r.Catalog, append(preview.Path, r.Path[:len(decision.Path)]...)
-	preview.Held, preview.Deprecated = decision.Hold.Message, r.Deprecation
+	preview.Held, preview.Deprecated, preview.Notes = decision.Hold.Message, r.Deprecation, decision.Notes
 	for _, dependency := range decision.Dependencies {
 		if p.world.Roster.Operator(dependency.Name) != nil {
 			preview.Dependencies = append(preview.Dependencies, Dependency{dependency, p.proposed[dependency.Name]})

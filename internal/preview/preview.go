@@ -49,6 +49,8 @@ type Preview struct {
 	// Held is what the next hop waits for.
 	Held       string `json:"held,omitempty"`
 	Deprecated string `json:"deprecated,omitempty"`
+	// Notes say which better bundles were passed over or left out, and why.
+	Notes []string `json:"notes,omitempty"`
 
 	Dependencies []Dependency `json:"dependencies"`
 	// Steps are the rollouts, in order: of the dependencies to be created, and of each hop.

@@ -28,6 +28,7 @@ func (p *Preview) String() string {
 	t.field("Held", p.Held)
 	t.field("Stalled", p.Stalled)
 	t.field("Deprecated", p.Deprecated)
+	t.section("", "Notes", p.Notes)
 
 	var dependencies []string
 	for _, d := range p.Dependencies {

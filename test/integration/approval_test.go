@@ -2,6 +2,7 @@ package integration
 
 import (
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/test/controlplane"
 	"github.com/waybill-dev/waybill/test/fixture"
 	"github.com/waybill-dev/waybill/test/harness"
 )
@@ -99,6 +101,29 @@ func TestMovedTagAndRenamedCatalog(t *testing.T) {
 	_, third := tagged(t, "retagged", "one", "third")
 	approveDigest(t, op, third)
 	assert.Equal(t, "third", buildOf(t, "retagged"))
+}
+
+func TestOtherInlineContentAndRenamedCatalog(t *testing.T) {
+	t.Parallel()
+	bundles := chain("inlaid", "1.0.0")
+	source := sourceConfigMap("inlaid", map[string]string{"catalog.yaml": inlineCatalog(t, bundles)})
+	c := &v1alpha1.Catalog{ObjectMeta: named("inlaid")}
+	c.Spec.Source.ConfigMaps = []v1alpha1.ConfigMapSource{{Name: "inlaid"}}
+	renamed := &v1alpha1.Catalog{ObjectMeta: named("inlaid-renamed"), Spec: *c.Spec.DeepCopy()}
+	op := harness.NewOperator("inlaid", "", "inlaid", "inlaid-renamed")
+	op.Spec.Upgrade.Approval = v1alpha1.ApprovalManual
+	env.Create(t, source, c, op)
+	env.AwaitReady(t, op, "1.0.0")
+
+	bundles[0].State = controlplane.StateReady
+	env.Edit(t, source, func() { source.Data["catalog.yaml"] = inlineCatalog(t, bundles) })
+	env.Delete(t, c)
+	env.Create(t, renamed)
+	digests := regexp.MustCompile(`sha256:\w+`).FindAllString(env.AwaitReason(t, op, "UpgradeHeld", v1alpha1.ReasonApprovalRequired), -1)
+	require.Len(t, digests, 2)
+	assert.Equal(t, op.Status.InstalledDigest, digests[1])
+	approveDigest(t, op, digests[0])
+	assert.Contains(t, awaitImage(t, "inlaid", "1.0.0").Spec.Template.Annotations, controlplane.StateAnnotation)
 }
 
 func TestDigestLookupBlocksNoReconcile(t *testing.T) {
