@@ -17,6 +17,8 @@ type Bundle struct {
 	// Package is from metadata/annotations.yaml, and Name and Version are from
 	// the ClusterServiceVersion. Each is empty where the bundle does not say.
 	Package, Name, Version string
+	// MinKubeVersion is as the ClusterServiceVersion spells it, or empty.
+	MinKubeVersion string
 
 	// suggestedNamespace is empty if the vendor suggests none that can be used.
 	suggestedNamespace string
@@ -25,6 +27,8 @@ type Bundle struct {
 	manifests []*manifest
 	declared  declarations
 	warnings  []string
+	// refusal is the first thing that the bundle asks for and would not get, or nil.
+	refusal error
 }
 
 // Load reads the bundle at the root of fsys. It is registry+v1 if its manifests
@@ -32,6 +36,20 @@ type Bundle struct {
 // manifests/ or, with no such folder, at the root; metadata/ is optional.
 // An error names the file and the cause.
 func Load(fsys fs.FS) (*Bundle, error) {
+	b, err := LoadLenient(fsys)
+	if err != nil {
+		return nil, err
+	}
+	if b.refusal != nil {
+		return nil, b.refusal
+	}
+	return b, nil
+}
+
+// LoadLenient is Load for content that may be installed already. A fault that
+// only makes the bundle get less than it asks for is left for Render to report,
+// which it does unless Options.Admitted is set.
+func LoadLenient(fsys fs.FS) (*Bundle, error) {
 	var budget yamldoc.Budget
 	declared, err := readDeclarations(fsys, &budget)
 	if err != nil {
@@ -48,6 +66,7 @@ func Load(fsys fs.FS) (*Bundle, error) {
 	b := &Bundle{Package: declared.annotation("package"), declared: declared}
 	for _, file := range files {
 		b.warnings = append(b.warnings, file.warnings...)
+		b.refusal = cmp.Or(b.refusal, file.refusal)
 		for _, m := range file.manifests {
 			if err := b.add(m); err != nil {
 				return nil, err
@@ -66,6 +85,7 @@ func Load(fsys fs.FS) (*Bundle, error) {
 func (b *Bundle) add(m *manifest) error {
 	if !isCSV(m) {
 		b.manifests = append(b.manifests, m)
+		b.refusal = cmp.Or(b.refusal, m.refusal)
 		return nil
 	}
 	if b.csv != nil {
@@ -76,6 +96,8 @@ func (b *Bundle) add(m *manifest) error {
 		return err
 	}
 	b.csv, b.Name, b.Version = c, c.Metadata.Name, strings.TrimSpace(c.Spec.Version)
+	b.MinKubeVersion = strings.TrimSpace(c.Spec.MinKubeVersion)
+	b.refusal = cmp.Or(b.refusal, c.refusal)
 	b.suggestedNamespace, _ = c.suggestion()
 	b.warnings = append(b.warnings, warnings...)
 	return nil

@@ -23,16 +23,24 @@ import (
 // unquoted numbers; server-side apply forgives none of them.
 type conformer struct {
 	path []string
-	// The paths of what was left out.
-	unknown, repeated []string
-	problems          []string
+	// private keeps values out of the problems.
+	private bool
+	// unknown and blank are the unknown fields that were left out, with a value and with none.
+	unknown, blank []unknownField
+	// repeated holds the paths of the list entries that were left out.
+	repeated []string
+	problems []string
 }
 
 // conform changes t in place.
 func conform(t tree, goType reflect.Type) (*conformer, error) {
-	c := &conformer{}
+	return (&conformer{}).run(t, goType)
+}
+
+func (c *conformer) run(t tree, goType reflect.Type) (*conformer, error) {
 	c.value(t, goType)
-	slices.Sort(c.unknown)
+	slices.SortFunc(c.unknown, compareFields)
+	slices.SortFunc(c.blank, compareFields)
 	slices.Sort(c.repeated)
 	if len(c.problems) > 0 {
 		return nil, errors.New(slices.Min(c.problems))
@@ -40,12 +48,13 @@ func conform(t tree, goType reflect.Type) (*conformer, error) {
 	return c, nil
 }
 
-// conformInto fills a struct from the fields of t that it knows, and drops the others from t.
-func conformInto[T any](t tree, into *T) error {
-	if _, err := conform(t, reflect.TypeFor[T]()); err != nil {
-		return err
+// conformInto fills a struct from the fields of t that it knows. It drops the others from t, and returns them.
+func conformInto[T any](t tree, into *T) ([]unknownField, error) {
+	changes, err := conform(t, reflect.TypeFor[T]())
+	if err != nil {
+		return nil, err
 	}
-	return decode(t, into)
+	return changes.unknown, decode(t, into)
 }
 
 func (c *conformer) where() string {
@@ -54,7 +63,9 @@ func (c *conformer) where() string {
 
 func (c *conformer) refuse(value any, wanted string) any {
 	got := "a mapping"
-	if s, ok := spelling(value); ok {
+	if s, ok := spelling(value); ok && c.private {
+		got = "the value given"
+	} else if ok {
 		got = fmt.Sprintf("%.40q", s)
 	} else if _, ok := value.([]any); ok {
 		got = "a list"
@@ -124,7 +135,9 @@ func (c *conformer) object(value any, info *structInfo) tree {
 	for key, item := range object {
 		field, known := info.fields[key]
 		if !known && !isEmpty(item) {
-			c.unknown = append(c.unknown, strings.TrimPrefix(c.where()+"."+key, "."))
+			c.unknown = append(c.unknown, unknownField{parent: c.where(), key: key, siblings: info})
+		} else if !known {
+			c.blank = append(c.blank, unknownField{parent: c.where(), key: key, siblings: info})
 		}
 		if !known || item == nil {
 			delete(object, key)

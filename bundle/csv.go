@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -49,6 +50,8 @@ type csv struct {
 
 	file        string
 	deployments []*manifest
+	// refusal says what parsing left out and the operator cannot do without, or is nil.
+	refusal error
 }
 
 type apiDescriptions struct {
@@ -80,9 +83,12 @@ func parseCSV(m *manifest) (c *csv, warnings []string, err error) {
 			annotations[key] = string(data)
 		}
 	}
-	if err := conformInto(m.tree(), c); err != nil {
+	respellMinKubeVersion(m.spec())
+	unknown, err := conformInto(m.tree(), c)
+	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", c.file, err)
 	}
+	warnings = c.checkUnknown(unknown, deployments)
 	permissions := len(c.Spec.Install.Spec.Permissions) + len(c.Spec.Install.Spec.ClusterPermissions)
 	switch strategy := c.Spec.Install.Strategy; {
 	case max(len(deployments), len(annotations), permissions, len(c.Spec.APIServices.Owned)) > maxEntries || len(c.Spec.Webhooks) > maxWebhooks:
@@ -107,9 +113,20 @@ func parseCSV(m *manifest) (c *csv, warnings []string, err error) {
 			return nil, nil, deployment.errorf("is there twice: give each its own name")
 		}
 		c.deployments = append(c.deployments, deployment)
+		c.refusal = cmp.Or(c.refusal, deployment.refusal)
 		warnings = append(warnings, notes...)
 	}
 	return c, warnings, nil
+}
+
+// respellMinKubeVersion takes MinKubeVersion and the like, which vendors write, for the field that they mean.
+func respellMinKubeVersion(spec tree) {
+	const field = "minKubeVersion"
+	for _, key := range slices.Sorted(maps.Keys(spec)) {
+		if version := text(spec, key); version != "" && resembles(key, field) {
+			setDefault(spec, field, version)
+		}
+	}
 }
 
 func (c *csv) errorf(format string, args ...any) error {

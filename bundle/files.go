@@ -1,8 +1,10 @@
 package bundle
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path"
 	"runtime"
@@ -26,7 +28,8 @@ type manifestFile struct {
 	name      string
 	manifests []*manifest
 	warnings  []string
-	err       error
+	// err says why the file cannot be read, and refusal what it holds that would be lost.
+	err, refusal error
 }
 
 // readManifests parses the files under manifests/, or with no such folder, under the root.
@@ -35,7 +38,7 @@ func readManifests(fsys fs.FS, budget *yamldoc.Budget) ([]*manifestFile, error) 
 	if info, err := fs.Stat(fsys, root); err != nil || !info.IsDir() {
 		root = "."
 	}
-	files, err := listFiles(fsys, root)
+	files, strays, err := walk(fsys, root)
 	if err != nil {
 		return nil, err
 	}
@@ -59,70 +62,92 @@ func readManifests(fsys fs.FS, budget *yamldoc.Budget) ([]*manifestFile, error) 
 	if group.Wait() != nil {
 		return nil, files[slices.IndexFunc(files, func(f *manifestFile) bool { return f.err != nil })].err
 	}
-	return files, nil
-}
-
-func listFiles(fsys fs.FS, root string) ([]*manifestFile, error) {
-	var (
-		files []*manifestFile
-		size  int64
-	)
-	err := fs.WalkDir(fsys, root, func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || name == root {
-			return err
-		}
-		skip := isStray(entry.Name()) || name == "metadata"
-		if skip && entry.IsDir() {
-			return fs.SkipDir
-		}
-		if skip || entry.IsDir() {
-			return nil
-		}
-		info, err := fs.Stat(fsys, name)
-		if err != nil || !info.Mode().IsRegular() {
-			return err
-		}
-		files = append(files, &manifestFile{name: name})
-		if size += info.Size(); size > maxBytes || len(files) > maxFiles {
-			return fmt.Errorf("%s: the manifests exceed the limit of %d files and %d MiB", name, maxFiles, maxBytes>>20)
-		}
-		return nil
-	})
-	return files, err
-}
-
-// isStray recognizes hidden files, documents and what editors and archivers leave behind.
-func isStray(name string) bool {
-	return strings.HasPrefix(name, ".") || strings.HasSuffix(name, "~") || name == "__MACOSX" ||
-		slices.Contains([]string{".bak", ".md", ".orig", ".rej", ".swp"}, path.Ext(name))
+	return append(files, checkStrays(fsys, strays)...), nil
 }
 
 func readDocuments(fsys fs.FS, name string, budget *yamldoc.Budget) ([]any, error) {
+	data, err := readFile(fsys, name)
+	if err != nil {
+		return nil, err
+	}
+	return parseDocuments(name, data, budget)
+}
+
+// readFile reads no more than it takes to see that a file is too large, in any encoding.
+func readFile(fsys fs.FS, name string) ([]byte, error) {
 	file, err := fsys.Open(name)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	documents, err := budget.Read(file)
+	return io.ReadAll(io.LimitReader(yamldoc.Text(file), yamldoc.MaxSize+1))
+}
+
+func parseDocuments(name string, data []byte, budget *yamldoc.Budget) ([]any, error) {
+	documents, err := budget.Read(bytes.NewReader(data))
 	// Which file ends the budget depends on timing, and a message must not.
 	if err != nil && !errors.Is(err, yamldoc.ErrBudget) {
-		err = fmt.Errorf("%s: %w", name, err)
+		err = fmt.Errorf("%s: %w", name, withoutAlias(err, data))
 	}
 	return documents, err
 }
 
 // read takes any file that holds objects, and insists only where the name promises them.
 func (f *manifestFile) read(fsys fs.FS, budget *yamldoc.Budget) error {
-	promised := slices.Contains([]string{".json", ".yaml", ".yml"}, strings.ToLower(path.Ext(f.name)))
-	documents, err := readDocuments(fsys, f.name, budget)
-	if _, unreadable := errors.AsType[*fs.PathError](err); err != nil && (promised || unreadable || errors.Is(err, yamldoc.ErrBudget)) {
+	data, err := readFile(fsys, f.name)
+	if err != nil {
 		return err
-	} else if err != nil {
+	}
+	promised := promisesObjects(f.name)
+	documents, err := parseDocuments(f.name, data, budget)
+	switch {
+	case err != nil && (promised || errors.Is(err, yamldoc.ErrBudget)):
+		return err
+	case err != nil:
 		f.warnings = append(f.warnings, fmt.Sprintf("skipped %v", err))
-	} else if len(documents) == 0 {
+		if countObjects(data) > 0 {
+			f.refusal = err
+		}
+	case len(documents) == 0:
 		f.warnings = append(f.warnings, fmt.Sprintf("skipped %s: it is empty", f.name))
+	case countObjects(data) > len(documents):
+		f.refusal = fmt.Errorf("%s: one document holds several objects, and only the last would count: put a line of --- between them", f.name)
+	default:
+		if err := checkNextLine(data); err != nil {
+			f.refusal = fmt.Errorf("%s: %w", f.name, err)
+		}
 	}
 	return f.add(documents, promised)
+}
+
+func promisesObjects(name string) bool {
+	return slices.Contains([]string{".json", ".yaml", ".yml"}, strings.ToLower(path.Ext(name)))
+}
+
+// countObjects says how many objects a person would see in YAML, whether or not it parses. A script has none.
+func countObjects(data []byte) int {
+	if bytes.HasPrefix(data, []byte("#!")) {
+		return 0
+	}
+	var kinds, metadata int
+	for line := range bytes.Lines(data) {
+		if bytes.HasPrefix(line, []byte("kind:")) {
+			kinds++
+		} else if bytes.HasPrefix(line, []byte("metadata:")) {
+			metadata++
+		}
+	}
+	return min(kinds, metadata)
+}
+
+// checkNextLine refuses a bare U+0085 in YAML, which parsers turn into a space or a line feed.
+func checkNextLine(data []byte) error {
+	before, _, found := bytes.Cut(data, []byte("\u0085"))
+	if !found || yamldoc.IsJSON(data) {
+		return nil
+	}
+	return fmt.Errorf(`line %d holds the character U+0085, which YAML takes for a line break: write it as \u0085, within double quotes`,
+		bytes.Count(before, []byte("\n"))+1)
 }
 
 func (f *manifestFile) add(documents []any, promised bool) error {
@@ -135,7 +160,7 @@ func (f *manifestFile) add(documents []any, promised bool) error {
 		var err error
 		switch {
 		case strings.HasSuffix(kind, "List") && (kind == "List" || list(t, "items") != nil):
-			err = f.add(list(t, "items"), promised)
+			err = f.addList(t, promised)
 		case kind == "" && (t["apiVersion"] != nil || t["metadata"] != nil):
 			err = fmt.Errorf("%s: an object has no kind", f.name)
 		case !isMapping && promised:
@@ -150,6 +175,17 @@ func (f *manifestFile) add(documents []any, promised bool) error {
 		}
 	}
 	return nil
+}
+
+func (f *manifestFile) addList(t tree, promised bool) error {
+	for key, value := range t {
+		_, isList := value.([]any)
+		expected := key == "apiVersion" || key == "kind" || key == "metadata" || key == "items" && isList
+		if !expected && !isEmpty(value) && len(list(t, "items")) == 0 {
+			f.refusal = fmt.Errorf("%s: a List must hold its objects in a list under the key items", f.name)
+		}
+	}
+	return f.add(list(t, "items"), promised)
 }
 
 func (f *manifestFile) addObject(m *manifest) error {

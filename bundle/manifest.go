@@ -20,6 +20,10 @@ import (
 type manifest struct {
 	Object
 	file string
+	// private is set where the object holds the user's values, which no message may quote.
+	private bool
+	// refusal says what prepare left out and the object cannot do without, or is nil.
+	refusal error
 }
 
 func newManifest(file string, t tree) *manifest {
@@ -72,7 +76,10 @@ func (m *manifest) prepare() (warnings []string, err error) {
 		return nil, m.errorf("%v", err)
 	}
 	if len(changes.unknown) > 0 {
-		warnings = append(warnings, m.sayf("left out unknown fields: %s", some(changes.unknown)))
+		warnings = append(warnings, m.sayf("left out unknown fields: %s", some(paths(changes.unknown))))
+	}
+	if limits := m.droppedLimits(changes.unknown); len(limits) > 0 {
+		m.refusal = m.errorf("%s", describeDropped(limits))
 	}
 	if len(changes.repeated) > 0 {
 		warnings = append(warnings, m.sayf("kept the last of repeated entries: %s", some(changes.repeated)))
@@ -80,14 +87,17 @@ func (m *manifest) prepare() (warnings []string, err error) {
 	return warnings, nil
 }
 
+// serverMetadata are the fields of metadata that make sense only in one cluster.
+var serverMetadata = []string{
+	"creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "generateName",
+	"generation", "managedFields", "ownerReferences", "resourceVersion", "selfLink", "uid",
+}
+
 // normalize leaves the fields that an applier may own, each of the right type.
 func (m *manifest) normalize() (*conformer, error) {
 	t := m.tree()
 	delete(t, "status")
-	for _, key := range []string{
-		"creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "generateName",
-		"generation", "managedFields", "ownerReferences", "resourceVersion", "selfLink", "uid",
-	} {
+	for _, key := range serverMetadata {
 		delete(at(t, "metadata"), key)
 	}
 	delete(at(t, "metadata", "annotations"), "kubectl.kubernetes.io/last-applied-configuration")
@@ -97,7 +107,7 @@ func (m *manifest) normalize() (*conformer, error) {
 	if goType == nil {
 		goType, target = reflect.TypeFor[metav1.PartialObjectMetadata](), tree{"metadata": t["metadata"]}
 	}
-	changes, err := conform(target, goType)
+	changes, err := (&conformer{private: m.private || m.kind() == kindSecret}).run(target, goType)
 	if err != nil {
 		return nil, err
 	}

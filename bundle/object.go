@@ -21,6 +21,11 @@ type Options struct {
 	Workloads *v1alpha1.Workloads
 	// Patches are made last, in order.
 	Patches []v1alpha1.Patch
+	// Version is what a patch's versions are held against. The default is the bundle's own.
+	Version string
+	// Admitted is set for a release that is installed or being rolled out. It
+	// gives the objects that it always gave, even if it would now be refused.
+	Admitted bool
 	// Scope is the cluster's answer on a kind, or nil where there is no
 	// cluster. Render asks only about kinds that decide its result, and never
 	// about those that the bundle defines.
@@ -43,6 +48,12 @@ type Rendered struct {
 	NamespaceLabels map[string]string
 	// Warnings say what was skipped, converted or changed, in a stable order.
 	Warnings []string
+
+	// shippedImages are the images before any mirror or setting, and overrides those that patches set.
+	shippedImages map[imagePlace]string
+	overrides     map[imagePlace]override
+	// private holds the values that Conceal hides.
+	private []string
 }
 
 // Object is ready for server-side apply: it has no status, no metadata that a

@@ -3,6 +3,7 @@ package bundle
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,7 +20,7 @@ const maxCopiedAnnotation = 1024
 func (r *renderer) addOperator() (err error) {
 	if r.csv == nil {
 		if len(r.WatchNamespaces) > 0 {
-			r.warn(settingsPrefix + "watchNamespaces has no effect on a plain bundle")
+			return r.refuse(errors.New(settingsPrefix + "watchNamespaces cannot narrow a plain bundle, which has no install modes: leave it out"))
 		}
 		return nil
 	}
@@ -54,7 +55,9 @@ func (r *renderer) addDeployments() error {
 		if account := accountOf(m); account != defaultAccount && r.local(kindServiceAccount, account) == nil {
 			r.warn(m.sayf("runs as ServiceAccount %s, which the bundle does not define: its pods wait until that exists", account))
 		}
-		r.replace(m)
+		if err := r.add(m); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -89,7 +92,7 @@ func (r *renderer) conditionName() string { return asSubdomain(r.csv.Metadata.Na
 // addCondition adds the object through which an operator holds back its own upgrade.
 func (r *renderer) addCondition() error {
 	gvk := kindOperatorCondition.WithVersion("v2")
-	if len(r.csv.deployments) == 0 || !r.serves(gvk) {
+	if len(r.csv.deployments) == 0 {
 		return nil
 	}
 	var condition struct {
@@ -104,6 +107,12 @@ func (r *renderer) addCondition() error {
 		spec.ServiceAccounts = append(spec.ServiceAccounts, accountOf(deployment))
 	}
 	spec.ServiceAccounts = slices.Compact(slices.Sorted(slices.Values(spec.ServiceAccounts)))
+	if !r.serves(gvk) {
+		awaited := newManifest(r.csv.file, tree{"metadata": tree{"name": r.conditionName()}})
+		awaited.SetGroupVersionKind(gvk)
+		r.awaited = append(r.awaited, awaited)
+		return decode(&condition, &awaited.Unstructured.Object)
+	}
 	if _, err := r.generate(gvk, r.Namespace, r.conditionName(), &condition); err != nil {
 		return err
 	}

@@ -24,7 +24,14 @@ type renderer struct {
 	// certificates is keyed by Secret, and secrets gives the Secret of a Service.
 	certificates map[string]*Certificate
 	secrets      map[string]string
-	warnings     []string
+	// awaited are the objects that are skipped until the cluster serves their kind.
+	awaited []*manifest
+	// unpatched holds each object that a patch has changed, as it was before the first.
+	unpatched     map[identity]*manifest
+	shippedImages map[imagePlace]string
+	overrides     map[imagePlace]override
+	private       []string
+	warnings      []string
 }
 
 // identity tells objects apart, whatever their API version.
@@ -40,10 +47,15 @@ func identify(u *unstructured.Unstructured) identity {
 // Render returns the bundle's objects. The same options give the same result,
 // which shares nothing with the Bundle or with another result.
 func (b *Bundle) Render(options Options) (*Rendered, error) {
+	if b.refusal != nil && !options.Admitted {
+		return nil, b.refusal
+	}
 	r := &renderer{
 		Options: options, bundle: b, csv: b.csv, warnings: slices.Clone(b.warnings),
 		objects: map[identity]*manifest{}, certificates: map[string]*Certificate{}, secrets: map[string]string{},
+		unpatched: map[identity]*manifest{}, shippedImages: map[imagePlace]string{}, overrides: map[imagePlace]override{},
 	}
+	r.Version = cmp.Or(r.Version, b.Version)
 	r.Namespace = cmp.Or(r.Namespace, b.DefaultNamespace(r.Name))
 	r.Name = cmp.Or(r.Name, b.Package, r.Namespace)
 	for _, namespace := range append([]string{r.Namespace}, r.WatchNamespaces...) {
@@ -52,7 +64,7 @@ func (b *Bundle) Render(options Options) (*Rendered, error) {
 		}
 	}
 	for _, step := range []func() error{
-		r.addShipped, r.addOperator, r.redirectReferences, r.configureWorkloads,
+		r.addShipped, r.addOperator, r.redirectReferences, r.recordImages, r.configureWorkloads,
 		r.applyPatches, r.checkResources, r.addOpenShiftCertificates, r.guardOwnAPI,
 	} {
 		if err := step(); err != nil {
@@ -70,6 +82,7 @@ func (r *renderer) addShipped() error {
 		namespaced, served := r.scopeOf(shipped.GroupVersionKind(), defined)
 		if !served && optional(shipped.kind()) {
 			r.warn(shipped.sayf("skipped, because the cluster does not serve this kind in %s", shipped.GetAPIVersion()))
+			r.awaited = append(r.awaited, shipped)
 			continue
 		} else if !served {
 			return shipped.errorf("neither the cluster nor the bundle serves this kind in %s: install what provides it", shipped.GetAPIVersion())
@@ -88,7 +101,7 @@ func (r *renderer) addShipped() error {
 			continue
 		}
 		if earlier := r.objects[identify(m.Unstructured)]; earlier != nil && !reflect.DeepEqual(earlier.tree(), m.tree()) {
-			if r.csv == nil {
+			if r.csv == nil || !r.Admitted {
 				return m.errorf("%s defines it differently: remove one of the two", earlier.file)
 			}
 			r.warn(m.sayf("replaces the one in %s", earlier.file))
@@ -137,15 +150,28 @@ func (r *renderer) generate(gvk schema.GroupVersionKind, namespace, name string,
 	if _, err := m.normalize(); err != nil {
 		return nil, m.errorf("%v", err)
 	}
-	r.replace(m)
-	return m, nil
+	return m, r.add(m)
 }
 
-func (r *renderer) replace(m *manifest) {
+// add adds an object of the ClusterServiceVersion's.
+func (r *renderer) add(m *manifest) error {
 	if shipped := r.objects[identify(m.Unstructured)]; shipped != nil {
-		r.warn(shipped.sayf("replaced by the one that the ClusterServiceVersion calls for"))
+		if err := r.refuse(shipped.errorf("the ClusterServiceVersion calls for one of the same name: remove one of the two")); err != nil {
+			return err
+		}
 	}
 	r.objects[identify(m.Unstructured)] = m
+	return nil
+}
+
+// refuse returns err, which may be nil and says that something asked for would
+// be dropped. For a release that was admitted with that fault, it is a warning.
+func (r *renderer) refuse(err error) error {
+	if err != nil && r.Admitted {
+		r.warn(err.Error())
+		return nil
+	}
+	return err
 }
 
 // local returns an object of the install namespace, or nil.
@@ -178,7 +204,7 @@ func (r *renderer) all(kinds ...schema.GroupKind) []*manifest {
 func (r *renderer) warn(warning string) { r.warnings = append(r.warnings, warning) }
 
 func (r *renderer) result() *Rendered {
-	rendered := &Rendered{}
+	rendered := &Rendered{shippedImages: r.shippedImages, overrides: r.overrides, private: r.privateValues()}
 	if r.csv != nil {
 		_, rendered.NamespaceLabels = r.csv.suggestion()
 	}

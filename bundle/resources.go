@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"fmt"
 	"slices"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
@@ -46,10 +47,14 @@ func (r *renderer) checkResources() error {
 		if written == nil {
 			continue
 		}
-		unknown, problems, err := fit(m.tree(), written)
-		switch {
-		case err != nil:
+		unknown, problems, err := fit(m.tree(), written, m.private)
+		if err != nil {
 			return m.errorf("its CRD's schema cannot be used: %v", err)
+		}
+		if err := r.refuse(r.checkPatchedResource(m, written, unknown, problems)); err != nil {
+			return err
+		}
+		switch {
 		case len(problems) > 0 && r.csv == nil:
 			return m.errorf("its CRD does not accept it: %s", some(problems))
 		case len(problems) > 0:
@@ -62,8 +67,29 @@ func (r *renderer) checkResources() error {
 	return nil
 }
 
-// fit prunes a resource as the API server would, and says what is still wrong with it.
-func fit(resource, written tree) (unknown, problems []string, err error) {
+// checkPatchedResource fails if what a patch asked of m would be pruned, or be skipped along with m.
+func (r *renderer) checkPatchedResource(m *manifest, schema tree, unknown, problems []string) error {
+	before := r.unpatched[identify(m.Unstructured)]
+	if before == nil {
+		return nil
+	}
+	if len(problems) > 0 {
+		return fmt.Errorf("%spatches leave %s %s as its CRD does not accept it: %s", settingsPrefix, m.GetKind(), m.GetName(), some(problems))
+	}
+	shipped, _, err := fit(before.DeepCopy().Object, schema, true)
+	if err != nil {
+		return err
+	}
+	added := slices.DeleteFunc(slices.Clone(unknown), func(path string) bool { return slices.Contains(shipped, path) })
+	if len(added) > 0 {
+		return fmt.Errorf("%spatches do not apply to %s %s: there is no such field: %s", settingsPrefix, m.GetKind(), m.GetName(), some(added))
+	}
+	return nil
+}
+
+// fit prunes a resource as the API server would, and says what is still wrong
+// with it: if it is private, with none of its values.
+func fit(resource, written tree, private bool) (unknown, problems []string, err error) {
 	var external apiextensionsv1.JSONSchemaProps
 	if err := decode(written, &external); err != nil {
 		return nil, nil, err
@@ -84,7 +110,16 @@ func fit(resource, written tree) (unknown, problems []string, err error) {
 	defaulted := runtime.DeepCopyJSON(resource)
 	defaulting.Default(defaulted, shape)
 	for _, problem := range validation.ValidateCustomResource(nil, defaulted, validator) {
-		problems = append(problems, problem.Error())
+		if private {
+			problems = append(problems, problem.Field+": "+problem.Type.String())
+		} else {
+			problems = append(problems, problem.Error())
+		}
+	}
+	if private {
+		for i, path := range unknown {
+			unknown[i] = upToValue(path)
+		}
 	}
 	slices.Sort(problems)
 	return unknown, problems, nil

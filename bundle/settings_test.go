@@ -54,7 +54,7 @@ func TestPatches(t *testing.T) {
 		patch("Deployment", "kiln", "[{op: replace, path: /spec/replicas, value: 3}]"),
 		patch("ServiceMonitor", "", "spec: {a: null, c: 0.5}"),
 		patch("ConfigMap", "settings", "$patch: delete"),
-		patch("Deployment", "oven", "spec: {}"),
+		optional(patch("Deployment", "oven", "spec: {}")),
 	}})
 	deployment := as[appsv1.Deployment](t, only(t, r, "Deployment"))
 	container := deployment.Spec.Template.Spec.Containers[0]
@@ -75,7 +75,7 @@ func TestBadPatches(t *testing.T) {
 		"spec: {replicas: many}":            "spec.replicas must be a whole number",
 		"metadata: {name: oven}":            "cannot change apiVersion, kind, name or namespace",
 		"[{op: remove, path: /spec/paint}]": "does not apply to Deployment kiln",
-		"spec: {template: {spec: {containers: [{name: typo, args: [a]}]}}}": "needs a name and an image",
+		"spec: {template: {spec: {containers: [{name: typo, args: [a]}]}}}": "it has no spec.template.spec.containers[typo], only manager",
 	} {
 		_, err := tryRender(operator(sampleCSV), bundle.Options{Patches: []v1alpha1.Patch{patch("Deployment", "", text)}})
 		assert.ErrorContains(t, err, "install.patches[0]", text)

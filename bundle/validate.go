@@ -52,7 +52,14 @@ func validateMetadata(m *manifest) error {
 	if problems := validName(m.GetName()); len(problems) > 0 {
 		return fmt.Errorf("metadata.name is not valid: %s", problems[0])
 	}
-	problems := metavalidation.ValidateLabels(m.GetLabels(), field.NewPath("metadata", "labels"))
+	labels := m.GetLabels()
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		// The library's error would quote the value, and not name the key.
+		if problems := validation.IsValidLabelValue(labels[key]); len(problems) > 0 {
+			return fmt.Errorf("metadata.labels.%s is not valid: %s", key, problems[0])
+		}
+	}
+	problems := metavalidation.ValidateLabels(labels, field.NewPath("metadata", "labels"))
 	problems = append(problems, apivalidation.ValidateAnnotations(m.GetAnnotations(), field.NewPath("metadata", "annotations"))...)
 	if len(problems) > 0 {
 		return slices.MinFunc(problems, func(a, b *field.Error) int { return strings.Compare(a.Error(), b.Error()) })

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -20,7 +19,7 @@ func (r *renderer) configureWorkloads() error {
 	if r.Workloads != nil {
 		var err error
 		if settings, err = runtime.DefaultUnstructuredConverter.ToUnstructured(r.Workloads); err == nil {
-			_, err = conform(settings, reflect.TypeFor[v1alpha1.Workloads]())
+			_, err = (&conformer{private: true}).run(settings, reflect.TypeFor[v1alpha1.Workloads]())
 		}
 		if err != nil {
 			return fmt.Errorf("%sworkloads: %w", settingsPrefix, err)
@@ -47,7 +46,7 @@ func mirror(pod tree, rewrite func(string) string) {
 	for _, container := range each(pod, "initContainers", "containers") {
 		container["image"] = rewrite(text(container, "image"))
 		for _, variable := range each(container, "env") {
-			if image := text(variable, "value"); image != "" && strings.HasPrefix(text(variable, "name"), "RELATED_IMAGE_") {
+			if image := text(variable, "value"); image != "" && namesImage(variable) {
 				variable["value"] = rewrite(image)
 			}
 		}

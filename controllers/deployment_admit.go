@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/internal/background"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/rollout"
@@ -49,6 +50,9 @@ func (p *pass) admit(ctx context.Context) {
 		// What the spec asked for in between may have been stored by a pass whose status write was lost.
 		if inventory := p.status.Inventory; inventory != nil && (attempt != nil || p.status.ObservedGeneration < p.deployment.Generation-1) {
 			inventory.Stored = []string{p.status.Installed.Digest, "unlisted"}
+		}
+		if attempt != nil {
+			p.stored.Drop(p.name) // The attempt may have read the installed bundle, to compare images.
 		}
 		p.status.Attempted = nil
 		p.dropWanted()
@@ -96,7 +100,7 @@ func (p *pass) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	m, err := p.engine.Render(ctx, p.name, rollout.NewRelease(p.deployment, c.bundle, c.digest, p.occupied()), c.bundle)
+	m, err := p.renderWanted(ctx, c)
 	if err != nil {
 		return err
 	}
@@ -118,7 +122,37 @@ func (p *pass) prepare(ctx context.Context) error {
 	p.record(m)
 	p.begin(m.Release)
 	p.manifests.Store(p.name, m)
+	p.stored.Drop(p.name)
 	return nil
+}
+
+// renderWanted renders the spec's release. It may return background.ErrRunning.
+func (p *pass) renderWanted(ctx context.Context, c *content) (*rollout.Manifest, error) {
+	release := rollout.NewRelease(p.deployment, c.bundle, c.digest, p.occupied())
+	// Neither an edit back to the installed release, nor taking up that of a lost BundleDeployment, asks for anything new.
+	inherited := p.status.Inventory == nil && c.digest == rollout.InheritedDigest(p.deployment)
+	if inherited || sameRelease(release, p.status.Installed) {
+		return p.engine.Render(ctx, p.name, release, c.bundle)
+	}
+	return p.engine.Admit(ctx, p.name, release, c.bundle, func() (*bundle.Rendered, error) { return p.renderPredecessor(ctx, release) })
+}
+
+// renderPredecessor returns nil if next has none. It may return background.ErrRunning.
+func (p *pass) renderPredecessor(ctx context.Context, next *v1alpha1.Release) (*bundle.Rendered, error) {
+	previous := rollout.Predecessor(next, p.status.Installed, p.target())
+	if previous == nil {
+		return nil, nil
+	}
+	// It shares the job in which a repair or a rollback would read the same bundle, so that neither cancels the other.
+	jobs := p.stored
+	if p.target() != nil {
+		jobs = p.former
+	}
+	m, err := p.render(ctx, jobs, previous)
+	if err != nil {
+		return nil, err
+	}
+	return m.Rendered, nil
 }
 
 // inUse reports whether a bundle belongs to one of the releases, and so is stored.

@@ -131,12 +131,13 @@ func pack(source v1alpha1.BundleSource, files fs.FS) (store.Archive, error) {
 	return archive, err
 }
 
-// open reads the bundle from its archive, so that what is installed is what is stored.
+// open reads the bundle from its archive, so that what is installed is what is
+// stored. What would refuse only a new release is left for its admission.
 func open(source v1alpha1.BundleSource, digest string, archive store.Archive) (*content, error) {
 	c := &content{digest: digest, archive: archive}
 	files, err := archive.Files()
 	if err == nil {
-		c.bundle, err = bundle.Load(files)
+		c.bundle, err = bundle.LoadLenient(files)
 	}
 	if err != nil {
 		return nil, fault.Permanent(v1alpha1.ReasonInvalidBundle, "%s cannot be installed: %v", source.Location(), err)

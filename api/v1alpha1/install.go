@@ -88,7 +88,7 @@ type Workloads struct {
 	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
 }
 
-// Patch changes rendered objects. One that matches nothing is reported in status.warnings.
+// Patch changes rendered objects. A release in which it matches nothing is refused.
 type Patch struct {
 	// The objects to change.
 	Target PatchTarget `json:"target"`
@@ -97,6 +97,19 @@ type Patch struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=65536
 	Patch string `json:"patch"`
+
+	// Lets the patch match nothing: no object, or no container or other entry
+	// of a list that it changes. That is then reported in status.warnings.
+	// +optional
+	Optional bool `json:"optional,omitempty"`
+
+	// The bundle versions that the patch is for, spelled as spec.version is. It
+	// is left out of others. The default is every version, but an upgrade that
+	// changes an image which the patch sets is then refused.
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:XValidation:rule="self.matches('^ *(((=|!=|>|<|>=|=>|<=|=<|~|~>|\\\\^) *)?v?([0-9]+|[xX*])([.]([0-9]+|[xX*])){0,2}(-[0-9A-Za-z-]+([.][0-9A-Za-z-]+)*)?([+][0-9A-Za-z-]+([.][0-9A-Za-z-]+)*)?(( +| *, *| *[|][|] *| +- +)((=|!=|>|<|>=|=>|<=|=<|~|~>|\\\\^) *)?v?([0-9]+|[xX*])([.]([0-9]+|[xX*])){0,2}(-[0-9A-Za-z-]+([.][0-9A-Za-z-]+)*)?([+][0-9A-Za-z-]+([.][0-9A-Za-z-]+)*)?)*)? *$')",message="must be a version such as 1.2.3, or a range such as 1.x, ~1.2 or '>=1.2 <2'"
+	// +optional
+	Versions string `json:"versions,omitempty"`
 }
 
 // PatchTarget selects rendered objects.

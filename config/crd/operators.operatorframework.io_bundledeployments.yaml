@@ -139,9 +139,14 @@ spec:
                     description: Changes to the rendered objects, made in order, after
                       workloads.
                     items:
-                      description: Patch changes rendered objects. One that matches
-                        nothing is reported in status.warnings.
+                      description: Patch changes rendered objects. A release in which
+                        it matches nothing is refused.
                       properties:
+                        optional:
+                          description: |-
+                            Lets the patch match nothing: no object, or no container or other entry
+                            of a list that it changes. That is then reported in status.warnings.
+                          type: boolean
                         patch:
                           description: A strategic merge patch (a mapping) or a JSON
                             6902 patch (a list), in YAML or JSON.
@@ -162,6 +167,21 @@ spec:
                           required:
                           - kind
                           type: object
+                        versions:
+                          description: |-
+                            The bundle versions that the patch is for, spelled as spec.version is. It
+                            is left out of others. The default is every version, but an upgrade that
+                            changes an image which the patch sets is then refused.
+                          maxLength: 128
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a version such as 1.2.3, or a range such
+                              as 1.x, ~1.2 or '>=1.2 <2'
+                            rule: self.matches('^ *(((=|!=|>|<|>=|=>|<=|=<|~|~>|\\^)
+                              *)?v?([0-9]+|[xX*])([.]([0-9]+|[xX*])){0,2}(-[0-9A-Za-z-]+([.][0-9A-Za-z-]+)*)?([+][0-9A-Za-z-]+([.][0-9A-Za-z-]+)*)?((
+                              +| *, *| *[|][|] *| +- +)((=|!=|>|<|>=|=>|<=|=<|~|~>|\\^)
+                              *)?v?([0-9]+|[xX*])([.]([0-9]+|[xX*])){0,2}(-[0-9A-Za-z-]+([.][0-9A-Za-z-]+)*)?([+][0-9A-Za-z-]+([.][0-9A-Za-z-]+)*)?)*)?
+                              *$')
                       required:
                       - patch
                       - target

@@ -56,9 +56,9 @@ type walk struct {
 	*Previewer
 	// deployment is the one in the cluster, or nil.
 	deployment *v1alpha1.BundleDeployment
-	// release and objects are what the last step left. Before a first install there are none.
-	release *v1alpha1.Release
-	objects []bundle.Object
+	// release and rendered are what the last step left. Before a first install there are none.
+	release  *v1alpha1.Release
+	rendered *bundle.Rendered
 	// moved is set once the cluster would no longer be as it is now.
 	moved bool
 	// lost is set if what the last step would leave is not known, so that no other can follow.
@@ -85,24 +85,43 @@ func (w *walk) origin(wanted *v1alpha1.BundleDeployment) *v1alpha1.Release {
 	return w.deployment.Status.Installed
 }
 
-func (w *walk) renderOrigin(ctx context.Context) error {
-	b, err := w.installed(ctx, w.deployment.Name)
-	if err != nil {
-		return err
-	}
-	m, err := w.engine.Render(ctx, w.deployment.Name, w.release, b)
+// renderApplied renders a release that the cluster has admitted. Its failure is no verdict on the next.
+func (w *walk) renderApplied(ctx context.Context, release *v1alpha1.Release) (*bundle.Rendered, error) {
+	b, err := w.installed(ctx, w.deployment.Name, release)
+	var m *rollout.Manifest
 	if err == nil {
-		w.objects = m.Rendered.Objects
+		m, err = w.engine.Render(ctx, w.deployment.Name, release, b)
 	}
-	return err
+	if err != nil {
+		return nil, fmt.Errorf("reading %s, which is applied: %s", release.Version, err.Error())
+	}
+	return m.Rendered, nil
+}
+
+// admit renders the next release, and refuses what the controller would.
+func (w *walk) admit(ctx context.Context, owner string, release *v1alpha1.Release, b *bundle.Bundle) (*rollout.Manifest, error) {
+	if w.moved || w.deployment == nil {
+		return w.engine.Admit(ctx, owner, release, b, func() (*bundle.Rendered, error) { return w.rendered, nil })
+	}
+	installed, target := w.deployment.Status.Installed, w.target()
+	if installed != nil && installed.Hash == release.Hash || target != nil && target.Hash == release.Hash {
+		return w.engine.Render(ctx, owner, release, b)
+	}
+	return w.engine.Admit(ctx, owner, release, b, func() (*bundle.Rendered, error) {
+		previous := rollout.Predecessor(release, installed, target)
+		if previous == nil {
+			return nil, nil
+		}
+		return w.renderApplied(ctx, previous)
+	})
 }
 
 // installed reads the stored bundle or, for a user who may not read Secrets, fetches it.
-func (w *walk) installed(ctx context.Context, owner string) (*bundle.Bundle, error) {
-	if archive, err := w.store.Get(ctx, owner, w.release.Digest); err == nil {
+func (w *walk) installed(ctx context.Context, owner string, release *v1alpha1.Release) (*bundle.Bundle, error) {
+	if archive, err := w.store.Get(ctx, owner, release.Digest); err == nil {
 		return load(archive.Files())
 	}
-	return w.fetch(ctx, w.release.Spec.Source, w.release.Digest)
+	return w.fetch(ctx, release.Spec.Source, release.Digest)
 }
 
 func (w *walk) fetch(ctx context.Context, source v1alpha1.BundleSource, digest string) (*bundle.Bundle, error) {
@@ -139,7 +158,7 @@ func load(files fs.FS, err error) (*bundle.Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	b, err := bundle.Load(files)
+	b, err := bundle.LoadLenient(files)
 	if err != nil {
 		return nil, fault.Permanent(v1alpha1.ReasonInvalidBundle, "the bundle cannot be installed: %v", err)
 	}
@@ -205,24 +224,28 @@ func (w *walk) describe(ctx context.Context, step *Step, wanted *v1alpha1.Bundle
 		step.From, occupied = w.release.Version, w.release.Namespace
 	}
 	if w.release != nil && !w.moved {
-		if err := w.renderOrigin(ctx); err != nil {
-			return fmt.Errorf("reading %s, which is applied: %s", step.From, err.Error())
+		if w.rendered, err = w.renderApplied(ctx, w.release); err != nil {
+			return err
 		}
 	}
 	if w.release != nil && rollout.SameBundle(&wanted.Spec, w.release) {
-		b, err = w.installed(ctx, wanted.Name)
+		b, err = w.installed(ctx, wanted.Name, w.release)
 	} else {
 		b, err = w.fetch(ctx, wanted.Spec.Source, "")
 	}
 	if err != nil {
 		return err
 	}
-	m, err := w.engine.Render(ctx, wanted.Name, rollout.NewRelease(wanted, b, "", occupied), b)
+	m, err := w.admit(ctx, wanted.Name, rollout.NewRelease(wanted, b, "", occupied), b)
 	if err != nil {
 		return err
 	}
-	difference, first := bundle.Diff(w.objects, m.Rendered.Objects), !w.moved
-	w.release, w.objects, w.moved, w.lost = m.Release, m.Rendered.Objects, true, false
+	var before []bundle.Object
+	if w.rendered != nil {
+		before = w.rendered.Objects
+	}
+	difference, first := bundle.Diff(before, m.Rendered.Objects), !w.moved
+	w.release, w.rendered, w.moved, w.lost = m.Release, m.Rendered, true, false
 	step.fill(difference)
 	step.Namespace, step.Warnings = m.Release.Namespace, m.Rendered.Warnings
 	if step.CRDs, err = w.judge(ctx, difference); err != nil && !refuses(err) {

@@ -40,7 +40,12 @@ type object struct {
 }
 
 // Render renders b as release says, for the kinds that the cluster now serves.
+// It is for a release that has been admitted, so it makes none of Admit's checks.
 func (e *Engine) Render(ctx context.Context, owner string, release *v1alpha1.Release, b *bundle.Bundle) (*Manifest, error) {
+	return e.render(ctx, owner, release, b, true)
+}
+
+func (e *Engine) render(ctx context.Context, owner string, release *v1alpha1.Release, b *bundle.Bundle, admitted bool) (*Manifest, error) {
 	m := &Manifest{Owner: owner, Release: release}
 	settings := release.Spec.Install
 	var lookupErr error
@@ -50,6 +55,8 @@ func (e *Engine) Render(ctx context.Context, owner string, release *v1alpha1.Rel
 		WatchNamespaces: settings.WatchNamespaces,
 		Workloads:       settings.Workloads,
 		Patches:         settings.Patches,
+		Version:         release.Version,
+		Admitted:        admitted,
 		Image:           e.image,
 		Scope: func(gvk schema.GroupVersionKind) (bool, bool) {
 			kind, err := e.live.Kind(ctx, gvk)
@@ -64,7 +71,7 @@ func (e *Engine) Render(ctx context.Context, owner string, release *v1alpha1.Rel
 		return nil, fault.API(lookupErr, "looking up the bundle's kinds")
 	}
 	if err != nil {
-		refusal := fault.Permanent(v1alpha1.ReasonInvalidBundle, "%s cannot be installed: %v", release.Source, err)
+		refusal := invalidBundle(release, err)
 		refusal.Retry = len(m.awaited) > 0 // A kind that the cluster lacks may be the cause.
 		return nil, refusal
 	}
