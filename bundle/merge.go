@@ -81,11 +81,7 @@ func noSuchBlankField(field unknownField) error {
 func mergeTree(m *manifest, patch any) (tree, error) {
 	mapping, merges := patch.(tree)
 	if goType := builtInTypes()[m.GroupVersionKind()]; merges && goType != nil {
-		result, err := strategicpatch.StrategicMergeMapPatch(m.DeepCopy().Object, mapping, reflect.New(goType).Interface())
-		if err != nil {
-			return nil, errors.New("it cannot be merged: check that its lists, mappings and $ directives fit those of the object")
-		}
-		return result, nil
+		return mergeStrategic(m.DeepCopy().Object, mapping, goType)
 	}
 	object, err := json.Marshal(m.tree())
 	if err != nil {
@@ -114,6 +110,22 @@ func mergeTree(m *manifest, patch any) (tree, error) {
 		}
 	}
 	return nil, errors.New("the result is not an object")
+}
+
+var errUnmergeable = errors.New("it cannot be merged: check that its lists, mappings and $ directives fit those of the object")
+
+func mergeStrategic(object, patch tree, goType reflect.Type) (result tree, err error) {
+	// The library panics on some malformed patches, such as one whose merge keys are mappings.
+	defer func() {
+		if recover() != nil {
+			result, err = nil, errUnmergeable
+		}
+	}()
+	result, err = strategicpatch.StrategicMergeMapPatch(object, patch, reflect.New(goType).Interface())
+	if err != nil {
+		return nil, errUnmergeable
+	}
+	return result, nil
 }
 
 // applyOperations makes a JSON patch. If that fails, it names the first operation that does.

@@ -164,6 +164,8 @@ func TestMessagesAboutAPatchNameThePlaceAndNoValue(t *testing.T) {
 		{inManager("env: [{name: A, value:hunter2}]"), "containers[0].env[0]"},
 		{inManager("env: [{name: A, value: open,hunter2}]"), "containers[0].env[0]"},
 		{inManager("env: [{name: A, value hunter2: a}]"), "containers[0].env[0].value…"},
+		{inManager("env: [{name: {a: hunter2}}, {name: {a: hunter2}}]"), "containers[0].env[0] needs a name"},
+		{inManager("env: [null, {name: A, value: hunter2}]"), "containers[0].env[0] needs a name"},
 		{inManager("args: hunter2"), "containers[0].args must be a list"},
 		{inManager("$setElementOrder/env: [{name: B}], env: [{name: A, value: hunter2}]"), "cannot be merged"},
 		{operations("[{op: add, path: /spec/paused, value: true}, {op: set, path: /a, value: hunter2}]"), "operation 2 needs an op"},
