@@ -83,10 +83,10 @@ func spellOut(value any, isText bool) any {
 }
 
 // On its way through JSON each of these characters, or the escape that it begins,
-// grows to six bytes, in each of several copies of the document.
+// grows to as many as six bytes, in each of several copies of the document.
 const (
-	escaped    = "&<>\\\u2028\u2029"
-	maxEscapes = 500_000
+	escaped    = "&<>\\\"\t\n\r\u2028\u2029"
+	maxEscapes = 1_000_000
 )
 
 // checkDocument bounds the parser's memory, which a document's size does not: two
@@ -104,7 +104,7 @@ func checkDocument(document []byte) error {
 		escapes += bytes.Count(document, []byte(string(character)))
 	}
 	if escapes > maxEscapes {
-		return fmt.Errorf("it has more than %d of the characters & < > and \\", maxEscapes)
+		return fmt.Errorf("it has more than %d line breaks, tabs, quotes, backslashes, &, < and >", maxEscapes)
 	}
 	// The parser would keep the later of two keys, and so lose a whole blob.
 	if n := bytes.Count(document, []byte("\nschema:")); n > 1 || (n == 1 && bytes.HasPrefix(document, []byte("schema:"))) {

@@ -47,7 +47,7 @@ func (c *csvFacts) readObject(value json.RawMessage) error {
 	// Objects are nearly always JSON, which is the quicker to read. One that
 	// cannot be read at all is reported when the bundle is rendered.
 	readable := unmarshal(object.Data, &csv) == nil
-	if !readable {
+	if !readable && checkDocument(object.Data) == nil {
 		normal, err := normalize(object.Data)
 		readable = err == nil && unmarshal(normal, &csv) == nil
 	}

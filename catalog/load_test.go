@@ -180,6 +180,7 @@ func TestDamageStaysInItsPackage(t *testing.T) {
 		{"an empty constraint", constraint("{}"), newest + "property olm.constraint: a constraint needs exactly one of", 1, false},
 		{"an empty list", constraint("{any: {constraints: []}}"), "all, any and not need a list of constraints", 1, false},
 		{"a rule", constraint("{cel: {rule: 'nothing > 1'}}"), "its CEL rule does not compile: undeclared reference to 'nothing'", 1, false},
+		{"a rule's pattern", constraint(`{cel: {rule: '"a".matches("(")'}}`), "its CEL rule does not compile: error parsing regexp", 1, false},
 		{"a rule's type", constraint("{cel: {rule: '1 + 1'}}"), "its CEL rule gives int, not true or false", 1, false},
 		{"syntax in a bundle", edit("kind: Pot}}", "kind: Pot}"), newest + "in its line", 1, false},
 		{"syntax in a channel", edit("- name: kiln.v1.0.0", "- name: ["), "channel 4.10 is left out: in its line", 2, true},

@@ -21,9 +21,9 @@ func TestNoDescriptionTakesMuchMoreMemoryThanLetters(t *testing.T) {
 	}
 	problems, letters := described(strings.Repeat("a", size))
 	require.Empty(t, problems)
-	for unit, refused := range map[string]bool{"&": true, "<": true, `\0`: true, "*": false, "a ": false} {
+	for unit, refused := range map[string]bool{"&": true, "<": true, `\0`: true, "\n": true, "*": false, "a ": false} {
 		problems, allocated := described("&a " + strings.Repeat(unit, size/len(unit)))
-		assert.Equal(t, refused, strings.Contains(problems, "more than 500000 of the characters"), unit)
+		assert.Equal(t, refused, strings.Contains(problems, "more than 1000000 line breaks"), unit)
 		assert.Less(t, allocated, 2*letters, unit)
 		t.Logf("%q: %d MiB allocated, against %d for letters", unit, allocated>>20, letters>>20)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/interpreter"
 	"github.com/operator-framework/operator-registry/alpha/property"
 )
 
@@ -83,7 +84,7 @@ func (r *Rule) validate() error {
 }
 
 func compileError(issues *cel.Issues) error {
-	return fmt.Errorf("its CEL rule does not compile: %s", issues.Errors()[0].Message)
+	return fmt.Errorf("its CEL rule does not compile: %s", shorten(issues.Errors()[0].Message, maxSummaryBytes))
 }
 
 func (r *Rule) compile() (cel.Program, error) {
@@ -92,7 +93,7 @@ func (r *Rule) compile() (cel.Program, error) {
 		return nil, err
 	}
 	metered := addCharges(parsed.NativeRep())
-	return env.PlanProgram(ast.NewAST(metered, nil))
+	return env.PlanProgram(ast.NewAST(metered, nil), cel.OptimizeRegex(interpreter.MatchesRegexOptimization))
 }
 
 // String returns the expression on one line, cut short if it is long.

@@ -3,6 +3,7 @@ package catalog
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"regexp/syntax"
 	"slices"
 
@@ -107,29 +108,40 @@ func checkExpression(e ast.Expr) error {
 			}
 		}
 	case ast.CallKind:
-		if e.AsCall().FunctionName() == overloads.Matches && patternSize(e.AsCall()) > maxPatternSize {
-			return ruleLimitErrorf("the pattern of a matches is not a constant of at most %d elements", maxPatternSize)
+		if e.AsCall().FunctionName() == overloads.Matches {
+			_, err := patternSize(e.AsCall())
+			return err
 		}
 	}
 	return nil
 }
 
-// patternSize returns the size of the pattern in a call of matches. It is above
-// maxPatternSize for a pattern that is not a constant, since that could be anything.
-func patternSize(call ast.CallExpr) int {
+// wideFolding matches a pattern that sets flags, and names characters beyond ASCII.
+// To ignore case in a range of those, the parser visits each of them.
+var wideFolding = regexp.MustCompile(`(?s)\(\?[a-zA-Z].*(\\x\{|[^[:ascii:]])`)
+
+// patternSize returns the size of the pattern in a call of matches, or why it cannot be used.
+func patternSize(call ast.CallExpr) (int, error) {
 	args := call.Args()
 	if len(args) == 0 {
-		return 0 // The type checker reports this.
+		return 0, nil // The type checker reports this.
 	}
 	pattern, constant := args[len(args)-1].AsLiteral().(types.String)
-	if !constant {
-		return maxPatternSize + 1
+	switch {
+	case !constant:
+		return 0, ruleLimitErrorf("the pattern of a matches is not a constant")
+	case wideFolding.MatchString(string(pattern)):
+		return 0, ruleLimitErrorf("the pattern of a matches has flags, and characters beyond ASCII")
 	}
 	parsed, err := syntax.Parse(string(pattern), syntax.Perl)
 	if err != nil {
-		return maxPatternSize // Each call fails, but only after it has parsed the pattern.
+		return 0, fmt.Errorf("its CEL rule does not compile: %s", shorten(err.Error(), maxSummaryBytes))
 	}
-	return len(pattern) + expandedSize(parsed)
+	size := expandedSize(parsed)
+	if size > maxPatternSize {
+		return 0, ruleLimitErrorf("the pattern of a matches has more than %d elements", maxPatternSize)
+	}
+	return size, nil
 }
 
 func expandedSize(re *syntax.Regexp) int {

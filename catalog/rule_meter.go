@@ -119,7 +119,8 @@ func (c *charger) chargeCall(call ast.CallExpr) {
 	case name == operators.Index:
 		c.chargeEach(1, operands[1:]...)
 	case name == overloads.Matches:
-		c.chargeEach(1+patternSize(call), operands[0])
+		size, _ := patternSize(call) // checkRuleShape has passed it.
+		c.chargeEach(1+size, operands[0])
 	case strings.HasPrefix(name, "get"):
 		c.chargeEach(timeZoneWeight, operands...)
 	default:
