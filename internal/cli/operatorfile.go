@@ -70,10 +70,10 @@ func appendOperators(operators []*v1alpha1.Operator, data []byte) ([]*v1alpha1.O
 			}
 		}
 		return operators, nil
-	case !strings.EqualFold(kind.Kind, "Operator") || kind.GroupVersionKind().Group != v1alpha1.GroupVersion.Group:
+	case kind.GroupVersionKind().Group != v1alpha1.GroupVersion.Group, kind.Kind == "Catalog", kind.Kind == "BundleDeployment":
 		return operators, nil
 	case kind.GroupVersionKind() != v1alpha1.GroupVersion.WithKind("Operator"):
-		return nil, fmt.Errorf("write kind: Operator and apiVersion: %s", v1alpha1.GroupVersion)
+		return nil, fmt.Errorf("there is no kind %q in %q; an Operator has kind: Operator and apiVersion: %s", kind.Kind, kind.APIVersion, v1alpha1.GroupVersion)
 	}
 	op := &v1alpha1.Operator{}
 	unknownFields, err := sigsjson.UnmarshalStrict(data, op)

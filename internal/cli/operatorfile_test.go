@@ -11,6 +11,7 @@ import (
 const operatorHead = "apiVersion: operators.operatorframework.io/v1alpha1\nkind: Operator\n"
 
 func TestMistakesInAnOperatorFile(t *testing.T) {
+	const remedy = "; an Operator has kind: Operator and apiVersion: operators.operatorframework.io/v1alpha1"
 	for text, want := range map[string]string{
 		operatorHead + "spec: {version: 1.10}":                                  "spec.version must be text, but is read as a number; put it in quotes",
 		operatorHead + "spec: {channel: 4}":                                     "spec.channel must be text, but is read as a number; put it in quotes",
@@ -24,7 +25,8 @@ func TestMistakesInAnOperatorFile(t *testing.T) {
 		operatorHead + "spec: {upgrade: Manual}":                                "spec.upgrade must be a mapping",
 		operatorHead + "spec: {install: {timeout: 600}}":                        "spec.install.timeout must be a duration with its unit, such as 90s or 10m",
 		"kind: Operator\nspec: {}":                                              "it is not an object with an apiVersion and a kind",
-		strings.Replace(operatorHead, "v1alpha1", "v1", 1):                      "write kind: Operator and apiVersion: operators.operatorframework.io/v1alpha1",
+		strings.Replace(operatorHead, "v1alpha1", "v1", 1):                      `there is no kind "Operator" in "operators.operatorframework.io/v1"` + remedy,
+		strings.Replace(operatorHead, ": Operator", ": operator", 1):            `there is no kind "operator" in "operators.operatorframework.io/v1alpha1"` + remedy,
 		`{"apiVersion": "v1", "kind": "List", "items": [{"kind": "Operator"}]}`: "item 1: it is not an object with an apiVersion and a kind",
 	} {
 		_, err := readOperatorFile("-", strings.NewReader(text))
