@@ -137,7 +137,7 @@ icon: {base64data: AAAA, mediatype: image/png}
 	handwrittenChannel = `schema: olm.channel
 package: a
 name: 4.10
-owner: kilns
+owner: "kilns\x80\N"
 entries:
 - {name: a.v1.0.0, note: first}
 `
@@ -186,7 +186,7 @@ func TestPublishKeepsWhatOthersWrote(t *testing.T) {
 - name: a.v1.1.0
   replaces: a.v1.0.0
 name: "4.10"
-owner: kilns
+owner: "kilns\x80\N"
 package: a
 schema: olm.channel
 `+handwrittenTail, string(text))

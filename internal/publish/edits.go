@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"regexp"
 	"slices"
 	"testing/fstest"
 
@@ -97,6 +98,15 @@ func appendBlobs(file *fstest.MapFile, blobs []byte) []byte {
 
 func isJSON(text []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) }
 
+// unsafeInYAML matches what JSON lets stand in a string, and a YAML parser refuses or folds.
+var unsafeInYAML = regexp.MustCompile(`[\x7f-\x9f\x{fffe}\x{ffff}]`)
+
+func toYAML(blob object) ([]byte, error) {
+	return yaml.JSONToYAML(unsafeInYAML.ReplaceAllFunc(toJSON(blob), func(character []byte) []byte {
+		return fmt.Appendf(nil, `\u%04x`, bytes.Runes(character)[0])
+	}))
+}
+
 // splice writes each replacement as JSON or YAML, whichever was in its place.
 func splice(data []byte, replacements []replacement) ([]byte, error) {
 	text, err := io.ReadAll(yamldoc.Text(bytes.NewReader(data)))
@@ -115,7 +125,7 @@ func splice(data []byte, replacements []replacement) ([]byte, error) {
 		case isJSON(text[r.start:r.end]):
 			blob, err = json.MarshalIndent(r.blob, "", "    ")
 		default:
-			blob, err = yaml.Marshal(r.blob)
+			blob, err = toYAML(r.blob)
 		}
 		if err != nil {
 			return nil, err
