@@ -273,7 +273,7 @@ func TestDeclarationsThatWouldBeDroppedFail(t *testing.T) {
 	for _, c := range []struct{ file, text, refusal string }{
 		{fixture.DependenciesPath, "dependencies:\n- type: olm.gvk\n    value: {}\n", "metadata/dependencies.yaml: not valid YAML"},
 		{fixture.DependenciesPath, "needs b", "must hold a list under the key dependencies"},
-		{fixture.DependenciesPath, "dependancies: []", "must hold a list under the key dependencies"},
+		{fixture.DependenciesPath, "requires: []", "must hold a list under the key dependencies"},
 		{fixture.DependenciesPath, "dependencies: {type: olm.package}", "must hold a list under the key dependencies"},
 		{fixture.DependenciesPath, "dependencies: [b]", "must hold a list under the key dependencies"},
 		{fixture.DependenciesPath, "dependencies: [{value: {packageName: b}}]", "lacks a type or a value"},
