@@ -32,7 +32,7 @@ func (p *pass) converge(ctx context.Context) {
 		p.survey = p.engine.Survey(ctx, p.name, inventory)
 	}
 	if p.survey.Unapplied == 0 && !p.recorded && (active || p.target() == nil) {
-		wrote, err := p.engine.UpdateRecords(ctx, p.name, inventory, release)
+		wrote, err := p.engine.UpdateRecords(ctx, p.deployment, inventory, release)
 		p.fail(err)
 		if err != nil && p.target() != nil {
 			active = false // The hop is not done until its data says so.
@@ -66,7 +66,7 @@ func (p *pass) apply(ctx context.Context, release *v1alpha1.Release) (err error)
 			return nil
 		}
 	}
-	p.wait, err = p.engine.Apply(ctx, m, p.status.Inventory, p.deployment.Spec.Upgrade.CRDSafety)
+	p.wait, err = p.engine.Apply(ctx, m, p.status.Inventory, p.deployment)
 	return cmp.Or(err, refusal)
 }
 

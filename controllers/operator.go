@@ -92,11 +92,12 @@ func (r *operatorReconciler) pursue(ctx context.Context, facts *operatorFacts) (
 	if slices.ContainsFunc(world.Catalogs, func(c plan.Catalog) bool { return r.shelf.State(c.Catalog).Index != c.Index }) {
 		r.wake(op.Name)
 	}
-	switch {
-	case op.DeletionTimestamp == nil && r.roster.Unneeded(op):
-		unchanged := client.Preconditions{UID: &op.UID, ResourceVersion: &op.ResourceVersion}
-		return true, fault.API(client.IgnoreNotFound(r.client.Delete(ctx, op, unchanged)), "removing the dependency")
-	case facts.unreadable != nil || facts.foreign:
+	if op.DeletionTimestamp == nil && r.roster.Unneeded(op) {
+		if deleted, err := r.collect(ctx, facts); deleted {
+			return true, err
+		}
+	}
+	if facts.unreadable != nil || facts.foreign {
 		return false, nil
 	}
 	return false, cmp.Or(r.createDependencies(ctx, op, facts.decision), r.writeChild(ctx, facts))

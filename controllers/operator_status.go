@@ -28,6 +28,8 @@ type operatorFacts struct {
 	// failure is why the decision could not be acted on.
 	failure error
 
+	// unneeded says why a dependency that nothing needs still runs.
+	unneeded string
 	// blockers are the Operators that a deletion waits for.
 	blockers     []string
 	uninstalling bool
@@ -75,6 +77,9 @@ func (f *operatorFacts) copyInstalled(status *v1alpha1.OperatorStatus) {
 	release, facts := &v1alpha1.Release{}, &v1alpha1.BundleFacts{}
 	if f.child != nil {
 		status.Warnings = f.child.Status.Warnings
+		if f.unneeded != "" {
+			status.Warnings = append(fitAll([]string{f.unneeded}), status.Warnings...)
+		}
 	}
 	switch {
 	case f.child != nil && f.child.Status.Installed != nil:

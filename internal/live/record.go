@@ -18,7 +18,8 @@ const recordFormat = 1
 type Record struct {
 	Format int `json:"format"`
 	v1alpha1.BundleFacts
-	Digest string `json:"digest,omitempty"`
+	// Origin is how its Operator came to that catalog, where that is known.
+	Origin *v1alpha1.Origin `json:"origin,omitempty"`
 }
 
 // NewRecord returns the record of a bundle. facts may be nil, and the record is then too.
@@ -26,8 +27,8 @@ func NewRecord(facts *v1alpha1.BundleFacts, digest string) *Record {
 	if facts == nil {
 		return nil
 	}
-	r := &Record{Format: recordFormat, BundleFacts: *facts, Digest: digest}
-	r.Properties = nil
+	r := &Record{Format: recordFormat, BundleFacts: *facts}
+	r.Digest, r.Properties = digest, nil
 	return r
 }
 

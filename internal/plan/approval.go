@@ -65,7 +65,7 @@ func (p *planner) unapproved(ctx context.Context, hop *placement) Obstacle {
 	if (differs || p.digestIsFor(hop.Choice)) && (hop.digest == "" || hop.digest != p.approvedDigest()) {
 		return Obstacle{Reason: v1alpha1.ReasonApprovalRequired, Message: p.describeContent(hop, replaced)}
 	}
-	if p.installed.hasVersionOf(hop.Choice) || p.versionApproved(ctx, hop.Choice) {
+	if p.base().hasVersionOf(hop.Choice) || p.versionApproved(ctx, hop.Choice) {
 		return Obstacle{}
 	}
 	return Obstacle{Reason: v1alpha1.ReasonApprovalRequired, Message: fmt.Sprintf(
@@ -92,10 +92,10 @@ func (p *planner) describeContent(hop, replaced *placement) string {
 // has named. An approval ends where it is met, so it does not cover a later rebuild.
 func (p *planner) versionApproved(ctx context.Context, hop resolver.Choice) bool {
 	pending := func(named resolver.Range) bool {
-		return named.Exact() && (p.installed == nil || !named.Contains(p.installed.Bundle.Version))
+		return named.Exact() && (p.base() == nil || !named.Contains(p.base().Bundle.Version))
 	}
 	switch {
-	case !NeedsApproval(p.op), p.installed == nil && !p.approved.Exact(), pending(p.request.Version):
+	case !NeedsApproval(p.op), p.base() == nil && !p.approved.Exact(), pending(p.request.Version):
 		return true
 	case !pending(p.approved):
 		return false

@@ -57,8 +57,8 @@ func (p *planner) tagHasMoved(target resolver.Choice) bool {
 // replacedBy returns the bundle of a hop's own version that is on the cluster, or
 // nil. One that never became healthy counts only where its content was approved.
 func (p *planner) replacedBy(hop resolver.Choice) *placement {
-	if p.installed.hasVersionOf(hop) {
-		return p.installed
+	if p.base().hasVersionOf(hop) {
+		return p.base()
 	}
 	if applied := p.applied(); NeedsApproval(p.op) && applied.hasVersionOf(hop) {
 		return applied
@@ -68,7 +68,7 @@ func (p *planner) replacedBy(hop resolver.Choice) *placement {
 
 // hasInstalledContent reports whether a hop changes nothing but a reference.
 func (p *planner) hasInstalledContent(hop *placement) bool {
-	return p.installed.hasVersionOf(hop.Choice) && hop.digest != "" && hop.digest == p.installed.digest
+	return p.base().hasVersionOf(hop.Choice) && hop.digest != "" && hop.digest == p.base().digest
 }
 
 // nextHop returns the first hop of a route, or nil. It is p.rolling itself if that
@@ -86,6 +86,9 @@ func (p *planner) nextHop(route *resolver.Plan) *placement {
 	next := p.placed(hop)
 	if p.replacedBy(hop) != nil || p.digestIsFor(hop) {
 		next.pin(p.lookUp(hop))
+	}
+	if next.digest == "" && p.resumed.hasVersionOf(hop) {
+		next.pin(p.resumed.digest) // The registry cannot tell, and that content may still be stored.
 	}
 	if underWay && next.digest != p.approvedDigest() {
 		return p.rolling

@@ -14,14 +14,39 @@ import (
 	"github.com/waybill-dev/waybill/resolver"
 )
 
-// firstVersionAnnotation is the version that a dependency was chosen at. It is
+// The version and the catalog that a dependency was chosen in. That bundle is
 // installed first. From there on the Operator follows its catalog, as far as its
 // dependents allow.
-const firstVersionAnnotation = "waybill.dev/first-version"
+const (
+	firstVersionAnnotation = "waybill.dev/first-version"
+	firstCatalogAnnotation = "waybill.dev/first-catalog"
+)
 
-// provide lists the Operators that the route needs, and describes those that do not exist.
+// firstCatalog names the catalog that op was chosen in as a dependency, while that is one of those selected. Else it is "".
+func firstCatalog(op *v1alpha1.Operator, selected []resolver.Catalog) string {
+	name := op.Annotations[firstCatalogAnnotation]
+	if slices.ContainsFunc(selected, func(c resolver.Catalog) bool { return c.Name == name && c.MayHave(op.Spec.PackageName) }) {
+		return name
+	}
+	return ""
+}
+
+// limited reports whether op's bundles have only the rights of an account. They
+// then bring no dependency, which would be installed with every right: the account
+// is of op's namespace, and its rights were chosen for op's bundle alone.
+func limited(op *v1alpha1.Operator) bool { return op.Spec.Install.ServiceAccountName != "" }
+
+// askFor stalls an Operator under an account until a person has created what its route needs.
+func askFor(missing []string) Obstacle {
+	return Obstacle{Reason: v1alpha1.ReasonDependencyMissing, Stalled: true, Message: "it needs what is not installed: " + strings.Join(missing, ", ") +
+		". Create an Operator for each. Under install.serviceAccountName none is created, since it would get more rights than the account has"}
+}
+
+// provide lists the Operators that the route needs, and describes those that do not
+// exist. Where it may not create them, the decision waits for a person to.
 func (p *planner) provide(d *Decision, route *resolver.Plan) {
 	var dependencies []v1alpha1.Dependency
+	var withheld []string
 	for _, need := range route.Needs {
 		pkg := need.Bundle.Package
 		dependency := v1alpha1.Dependency{Name: need.Operator, Package: pkg, Version: need.Bundle.Version.String()}
@@ -29,13 +54,17 @@ func (p *planner) provide(d *Decision, route *resolver.Plan) {
 			if p.request.RequireDependencies || p.op.Spec.Paused || p.op.DeletionTimestamp != nil {
 				continue
 			}
+			if limited(p.op) {
+				withheld = append(withheld, need.Bundle.String())
+				continue
+			}
 			missing := p.NewDependency(p.op, need)
 			dependency.Name, d.Missing = missing.Name, append(d.Missing, missing)
 		}
 		dependencies = append(dependencies, dependency)
 	}
-	// Until a hop is done, the bundle before it still runs, and has its needs.
-	if len(route.Path) > 0 && p.current() != nil {
+	// Until a rollout is done, another bundle may still run, and has its needs.
+	if p.current() != nil && (len(route.Path) > 0 || !p.atRest()) {
 		for _, old := range p.op.Status.Dependencies {
 			if !slices.ContainsFunc(dependencies, func(d v1alpha1.Dependency) bool { return d.Package == old.Package }) {
 				dependencies = append(dependencies, old)
@@ -44,6 +73,18 @@ func (p *planner) provide(d *Decision, route *resolver.Plan) {
 	}
 	slices.SortFunc(dependencies, func(a, b v1alpha1.Dependency) int { return strings.Compare(a.Package, b.Package) })
 	d.Dependencies = dependencies
+	if len(withheld) > 0 {
+		d.Wait = askFor(withheld)
+	}
+}
+
+// atRest reports whether the installed bundle is known to be the only one with objects in the cluster.
+func (p *planner) atRest() bool {
+	if p.deployment == nil || p.rolling != nil {
+		return false
+	}
+	status := &p.deployment.Status
+	return status.ObservedGeneration == p.deployment.Generation && status.Inventory != nil && status.Inventory.Target == nil
 }
 
 // freeName is the package's name or, where that is taken or not a valid name, one made from it.
@@ -70,7 +111,7 @@ func (w *World) NewDependency(op *v1alpha1.Operator, need resolver.Need) *v1alph
 		ObjectMeta: metav1.ObjectMeta{
 			Name:        w.freeName(need.Bundle.Package),
 			Labels:      map[string]string{v1alpha1.DependencyLabel: "true"},
-			Annotations: map[string]string{firstVersionAnnotation: need.Bundle.Version.String()},
+			Annotations: map[string]string{firstVersionAnnotation: need.Bundle.Version.String(), firstCatalogAnnotation: need.Catalog},
 		},
 		Spec: v1alpha1.OperatorSpec{PackageName: need.Bundle.Package, Channel: need.Channel, CatalogSelector: op.Spec.CatalogSelector.DeepCopy()},
 	}
@@ -107,7 +148,7 @@ func (p *planner) awaitDependencies(d *Decision, route *resolver.Plan) Obstacle 
 		slices.Sort(waiting)
 		return Obstacle{Reason: v1alpha1.ReasonWaitingForDependencies, Message: "waiting for these to be Ready: " + strings.Join(waiting, ", ")}
 	}
-	if entangled := len(d.Dependencies) > 0 || len(p.Roster.dependents(p.op.Name)) > 0; entangled && (!d.Announced(p.op) || held(p.op)) {
+	if entangled := len(d.Dependencies) > 0 || len(p.Roster.Dependents(p.op.Name)) > 0; entangled && (!d.Announced(p.op) || held(p.op)) {
 		return Obstacle{Reason: v1alpha1.ReasonRollingOut, Message: "about to roll out " + route.Path[0].Bundle.Version.String()}
 	}
 	return Obstacle{}

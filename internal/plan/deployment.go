@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"encoding/json"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -187,6 +188,13 @@ func (p *planner) deploymentOf(b *placement, settings v1alpha1.InstallSettings, 
 		inherited = b.digest // This BundleDeployment takes the place of the one that fetched it.
 	}
 	deployment.Annotations = rollout.Seal(&deployment.Spec, inherited)
+	if p.record != nil {
+		deployment.Annotations[rollout.ResumedAnnotation] = p.record.String()
+	}
+	if p.origin != nil {
+		origin, _ := json.Marshal(p.origin) // It holds only strings.
+		deployment.Annotations[rollout.OriginAnnotation] = string(origin)
+	}
 	if route != nil {
 		deployment.Annotations[scopeAnnotation] = scopeHash(p.op)
 	}

@@ -20,7 +20,7 @@ const windowCheck = 10 * time.Second
 // the installed content under another reference.
 func (p *planner) holdsOn(hop *placement, approval Obstacle) []Obstacle {
 	switch {
-	case p.installed == nil:
+	case p.base() == nil:
 		return []Obstacle{p.paused(hop.Choice), approval}
 	case p.hasInstalledContent(hop):
 		return []Obstacle{p.paused(hop.Choice)}
@@ -72,11 +72,13 @@ func (p *planner) takesBack(ctx context.Context, d *Decision, failure *resolver.
 }
 
 // applied is the bundle whose objects are being written, or nil.
-func (p *planner) applied() *placement {
-	if p.deployment == nil || p.deployment.Status.Inventory == nil {
+func (p *planner) applied() *placement { return appliedOn(p.deployment) }
+
+func appliedOn(deployment *v1alpha1.BundleDeployment) *placement {
+	if deployment == nil || deployment.Status.Inventory == nil {
 		return nil
 	}
-	return bundleOf(p.deployment.Status.Inventory.Target)
+	return bundleOf(deployment.Status.Inventory.Target)
 }
 
 // applying reports whether objects of another bundle than the installed one may have been written.

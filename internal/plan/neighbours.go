@@ -45,7 +45,7 @@ func (n *neighbours) Providers(group, kind string) []*resolver.Operator {
 
 func (n *neighbours) Dependents() []*resolver.Operator {
 	var dependents []*resolver.Operator
-	for _, op := range n.Roster.dependents(n.self) {
+	for _, op := range n.Roster.Dependents(n.self) {
 		dependent := n.describe(op)
 		if held(op) {
 			dependent.Wanted = nil // An upgrade that may never be approved holds no one back.
@@ -66,7 +66,11 @@ func (n *neighbours) describe(op *v1alpha1.Operator) *resolver.Operator {
 		other.Unsettled = true
 		return other
 	}
-	installed, rolling := n.bundlesOf(op, n.Roster.Deployment(op))
+	deployment := n.Roster.Deployment(op)
+	installed, rolling := n.bundlesOf(op, deployment)
+	if applied := appliedOn(deployment); rolling == nil && !installed.same(applied) {
+		rolling = applied // An edit back has not replaced its workloads yet.
+	}
 	other.Installed, other.Rolling = n.fullest(installed), n.fullest(rolling)
 	for _, version := range op.Status.UpgradePath {
 		if b := n.listed(op.Status.ResolvedCatalog, other.Package, version); b != nil && b != other.Installed && b != other.Rolling {

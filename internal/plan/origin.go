@@ -71,12 +71,9 @@ func sourceHash(source v1alpha1.Source) string {
 }
 
 // keepToOrigin names the only catalog that the package may come from, or is ""
-// where any may serve: for a first install, or after an edit of the selector that
+// where any may serve: after an edit of the selector that
 // leaves the Operator without its own. Otherwise the Operator waits for its own.
 func (p *planner) keepToOrigin() (string, error) {
-	if p.origin == nil {
-		return "", nil
-	}
 	edited := p.origin.Selector != p.selector()
 	names := []string{p.origin.Catalog}
 	if edited && p.installed != nil {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/background"
+	"github.com/waybill-dev/waybill/internal/rollout"
 	"github.com/waybill-dev/waybill/resolver"
 )
 
@@ -79,6 +81,9 @@ func Decide(ctx context.Context, world World, op *v1alpha1.Operator, deployment 
 		return nil, err
 	}
 	d.InstalledChannel, d.SpentDigest = p.installedChannel(), p.spentDigest()
+	if d.Deployment == nil && (p.record != nil || d.Resolution.Reason == v1alpha1.ReasonAPIError) {
+		d.Revisit = rollout.Earliest(d.Revisit, p.Now.Add(recordCheck))
+	}
 	if d.Deployment != nil || op.Status.Origin != nil {
 		d.Origin = p.origin
 	}
@@ -132,7 +137,10 @@ func (p *planner) along(ctx context.Context, route *resolver.Plan, next *placeme
 		}
 	default:
 		p.provide(d, route)
-		if d.Wait = p.awaitDependencies(d, route); d.Wait.Reason == "" {
+		if d.Wait.Reason == "" {
+			d.Wait = p.awaitDependencies(d, route)
+		}
+		if d.Wait.Reason == "" {
 			bundle = next
 		}
 	}
@@ -206,8 +214,9 @@ func recalledHold(status *v1alpha1.OperatorStatus) Obstacle {
 
 func recalledWait(status *v1alpha1.OperatorStatus) Obstacle {
 	c := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
-	if c == nil || c.Reason != v1alpha1.ReasonWaitingForDependencies && c.Reason != v1alpha1.ReasonDependencyFailed {
+	waits := []string{v1alpha1.ReasonWaitingForDependencies, v1alpha1.ReasonDependencyFailed, v1alpha1.ReasonDependencyMissing}
+	if c == nil || !slices.Contains(waits, c.Reason) {
 		return Obstacle{}
 	}
-	return Obstacle{Reason: c.Reason, Message: c.Message, Stalled: c.Reason == v1alpha1.ReasonDependencyFailed}
+	return Obstacle{Reason: c.Reason, Message: c.Message, Stalled: c.Reason != v1alpha1.ReasonWaitingForDependencies}
 }

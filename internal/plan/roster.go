@@ -121,7 +121,8 @@ func (r Roster) begun(op *v1alpha1.Operator) bool {
 	return op.Status.InstalledVersion != "" || r.Deployment(op) != nil
 }
 
-func (r Roster) dependents(name string) []*v1alpha1.Operator {
+// Dependents returns the Operators that need the named one, directly or through others.
+func (r Roster) Dependents(name string) []*v1alpha1.Operator {
 	return slices.DeleteFunc(indexed[*v1alpha1.Operator](r.operators, byDependency, name), func(op *v1alpha1.Operator) bool { return op.Name == name })
 }
 
@@ -129,7 +130,7 @@ func (r Roster) dependents(name string) []*v1alpha1.Operator {
 func (r Roster) reachesBack(name string, matches func(*v1alpha1.Operator) bool) bool {
 	seen := map[string]bool{name: true}
 	for queue := []string{name}; len(queue) > 0; queue = queue[1:] {
-		for _, dependent := range r.dependents(queue[0]) {
+		for _, dependent := range r.Dependents(queue[0]) {
 			if matches(dependent) {
 				return true
 			}
@@ -147,7 +148,7 @@ func (r Roster) reachesBack(name string, matches func(*v1alpha1.Operator) bool) 
 // those that have not begun: they wait for op, and get another once it has gone.
 func (r Roster) Blockers(op *v1alpha1.Operator) []string {
 	var names []string
-	for _, dependent := range r.dependents(op.Name) {
+	for _, dependent := range r.Dependents(op.Name) {
 		inCycle := r.reachesBack(dependent.Name, func(other *v1alpha1.Operator) bool { return other.Name == op.Name })
 		goesToo := dependent.DeletionTimestamp != nil || automatic(dependent) &&
 			!r.reachesBack(dependent.Name, func(other *v1alpha1.Operator) bool { return !automatic(other) && other.DeletionTimestamp == nil })

@@ -13,6 +13,7 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/catalog"
+	"github.com/waybill-dev/waybill/internal/live"
 	"github.com/waybill-dev/waybill/internal/window"
 	"github.com/waybill-dev/waybill/resolver"
 )
@@ -31,6 +32,10 @@ type planner struct {
 	// approved holds spec.upgrade.approvedVersion. It is not Exact where there is none.
 	approved resolver.Range
 
+	// While nothing is installed, record is what the cluster's objects say was, and
+	// resumed is that bundle if the Operator goes on from it. Either may be nil.
+	record  *live.Record
+	resumed *placement
 	// origin is the catalog that the Operator follows, or nil before it has one.
 	origin *v1alpha1.Origin
 	// lookupErr is why a digest is not known. It is background.ErrRunning if it soon will be.
@@ -71,6 +76,7 @@ func (w *World) requestOf(op *v1alpha1.Operator) (request resolver.Request, err 
 	if request.Catalogs, err = w.selectCatalogs(op.Spec.CatalogSelector); err != nil {
 		return request, invalidSpec("catalogSelector", err)
 	}
+	request.Origin = firstCatalog(op, request.Catalogs)
 	return request, nil
 }
 
@@ -90,11 +96,21 @@ func (p *planner) route(ctx context.Context) (route *resolver.Plan, err error) {
 			"Operator %s already has package %s, and a package is installed once a cluster. Delete one of the two Operators", holder.Name, p.op.Spec.PackageName)}
 	}
 	p.request.Cluster = &neighbours{ctx: ctx, World: &p.World, self: p.op.Name}
-	if p.request.Origin, err = p.keepToOrigin(); err != nil {
+	if err := p.findRecord(); err != nil {
 		return nil, err
 	}
+	if p.origin != nil {
+		if p.request.Origin, err = p.keepToOrigin(); err != nil {
+			return nil, err
+		}
+	}
 
-	if route, err = p.routeFrom(ctx, p.installed); err != nil {
+	if p.resumed != nil {
+		route, err = p.resume(ctx)
+	} else {
+		route, err = p.routeFrom(ctx, p.installed)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if p.rolling != nil {

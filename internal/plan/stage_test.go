@@ -22,6 +22,7 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/catalog"
 	"github.com/waybill-dev/waybill/internal/background"
+	"github.com/waybill-dev/waybill/internal/live"
 	"github.com/waybill-dev/waybill/internal/rollout"
 )
 
@@ -37,6 +38,8 @@ type stage struct {
 	tags map[string]string
 	// names maps digests back to the names of content.
 	names map[string]string
+	// record is what the cluster's objects say.
+	record *live.Record
 }
 
 func newStage(t *testing.T) *stage {
@@ -46,7 +49,8 @@ func newStage(t *testing.T) *stage {
 	require.NoError(t, err)
 	s.world = World{
 		Roster: roster, Now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC),
-		Serves: func(catalog.API) bool { return false },
+		Recorded: func(*v1alpha1.Operator) (*live.Record, error) { return s.record, nil },
+		Serves:   func(catalog.API) bool { return false },
 		Digest: func(source v1alpha1.BundleSource) (string, error) {
 			switch content := cmp.Or(s.tags[source.Location()], source.Location()); content {
 			case "slow":

@@ -16,7 +16,9 @@ type World struct {
 	Catalogs []Catalog
 	Roster   Roster
 	// Serves reports whether the cluster serves an API with no Operator behind it.
-	Serves      func(catalog.API) bool
+	Serves func(catalog.API) bool
+	// Recorded returns what the cluster's objects record of an Operator's package, or nil.
+	Recorded    func(*v1alpha1.Operator) (*live.Record, error)
 	KubeVersion string
 	Now         time.Time
 	// Digest looks up what a source holds now. It may return background.ErrRunning.
@@ -42,6 +44,7 @@ func Observe(ctx context.Context, cluster *live.Cluster, roster Roster, now time
 	kubeVersion, err := cluster.Version(ctx)
 	return World{
 		Roster: roster, KubeVersion: kubeVersion, Now: now,
+		Recorded: func(op *v1alpha1.Operator) (*live.Record, error) { return recorded(ctx, cluster, op) },
 		Serves: func(api catalog.API) bool {
 			kind, _ := cluster.Kind(ctx, schema.GroupVersionKind(api))
 			return roster.servedAlone(kind)
@@ -56,7 +59,9 @@ func (r Roster) servedAlone(kind *live.Kind) bool {
 		return false
 	}
 	for _, claim := range kind.Provider.Claims {
-		if op := r.Operator(claim.Owner); op == nil || r.Deployment(op) == nil {
+		// A package that outlived its Operator needs one again.
+		outlived := len(kind.Provider.Records) > 0 && named[*v1alpha1.BundleDeployment](r.deployments, claim.Owner) == nil
+		if op := r.Operator(claim.Owner); !outlived && (op == nil || r.Deployment(op) == nil) {
 			return true
 		}
 	}

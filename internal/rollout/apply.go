@@ -31,9 +31,10 @@ type Wait struct {
 // Apply writes, phase by phase, those of the manifest's objects that the
 // inventory lists and that are not in sync. It notes each write in the
 // inventory, also when it goes on to fail.
-func (e *Engine) Apply(ctx context.Context, m *Manifest, inventory *v1alpha1.Inventory, crdSafety v1alpha1.Enforcement) (Wait, error) {
+func (e *Engine) Apply(ctx context.Context, m *Manifest, inventory *v1alpha1.Inventory, deployment *v1alpha1.BundleDeployment) (Wait, error) {
 	a := &application{
-		Engine: e, Manifest: m, writer: e.writerFor(m), inventory: inventory, crdSafety: crdSafety,
+		Engine: e, Manifest: m, writer: e.writerFor(m), inventory: inventory,
+		crdSafety: deployment.Spec.Upgrade.CRDSafety, record: recordOf(deployment, m.Release),
 		certificates: map[string]certs.State{},
 	}
 	pending := a.pending(ctx)
@@ -49,7 +50,7 @@ func (e *Engine) Apply(ctx context.Context, m *Manifest, inventory *v1alpha1.Inv
 			}
 		}
 		if phase == bundle.PhaseResources && len(due) > 0 && inventory.Target != nil {
-			failure = e.removalFor(ctx, m.Owner, pruning, recordOf(m.Release)).pruneTraffic(ctx, inventory)
+			failure = e.removalFor(ctx, m.Owner, pruning, m.Release.Spec.Bundle).pruneTraffic(ctx, inventory)
 		}
 		// A rollout stops at its first failure. A repair mends whatever it can.
 		if failure = cmp.Or(failure, a.sendAll(ctx, due), a.gateErr); failure != nil && inventory.Target != nil {
@@ -66,6 +67,7 @@ type application struct {
 	writer       writer
 	inventory    *v1alpha1.Inventory
 	crdSafety    v1alpha1.Enforcement
+	record       *live.Record
 	certificates map[string]certs.State
 	wait         Wait
 	gateErr      error
@@ -205,8 +207,8 @@ func (a *application) send(ctx context.Context, w *write) error {
 
 func (a *application) body(w *write) (*unstructured.Unstructured, error) {
 	body := marked(a.Owner, w.object)
-	if record := recordOf(a.Release); record != nil {
-		annotate(body, live.RecordAnnotation(record.Package), record.String())
+	if a.record != nil {
+		annotate(body, live.RecordAnnotation(a.record.Package), a.record.String())
 	}
 	workloads := a.Release.Spec.Install.Workloads
 	if w.existing != nil && w.existing.Autoscaled && live.IsWorkload(w.key.GroupKind) && (workloads == nil || workloads.Replicas == nil) {

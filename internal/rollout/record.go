@@ -2,36 +2,44 @@ package rollout
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/live"
 )
 
-// ResumedAnnotation is the live.Record that an Operator found in the cluster
-// when it made a BundleDeployment.
-const ResumedAnnotation = "waybill.dev/resumed"
+// What an Operator notes on its BundleDeployment for the records, as JSON.
+const (
+	// ResumedAnnotation is the live.Record that it found in the cluster before it installed anything.
+	ResumedAnnotation = "waybill.dev/resumed"
+	// OriginAnnotation is its status.origin.
+	OriginAnnotation = "waybill.dev/origin"
+)
 
-// recordOf is nil for a nil release, and for one that came from no catalog.
-func recordOf(release *v1alpha1.Release) *live.Record {
-	if release == nil {
-		return nil
+// recordOf returns the record of one of deployment's releases, or nil if that came from no catalog.
+func recordOf(deployment *v1alpha1.BundleDeployment, release *v1alpha1.Release) *live.Record {
+	record := live.NewRecord(release.Spec.Bundle, release.Digest)
+	origin := &v1alpha1.Origin{}
+	if record != nil && json.Unmarshal([]byte(deployment.Annotations[OriginAnnotation]), origin) == nil && origin.Catalog == record.Catalog {
+		record.Origin = origin
 	}
-	return live.NewRecord(release.Spec.Bundle, release.Digest)
+	return record
 }
 
 // lastInstalled is the record that an uninstall leaves on the data. It is nil
 // where a first install never finished, so that the next need not pass through it.
 func lastInstalled(deployment *v1alpha1.BundleDeployment) *live.Record {
 	if installed := deployment.Status.Installed; installed != nil {
-		return recordOf(installed)
+		return recordOf(deployment, installed)
 	}
 	if resumed := live.ParseRecord(deployment.Annotations[ResumedAnnotation]); resumed != nil {
 		return resumed
 	}
-	if digest := InheritedDigest(deployment); digest != "" {
-		return live.NewRecord(deployment.Spec.Bundle, digest)
+	if _, digest, lost := strings.Cut(deployment.Annotations[storedAnnotation], "@"); lost {
+		return recordOf(deployment, &v1alpha1.Release{Digest: digest, Spec: v1alpha1.ReleaseSpec{Bundle: deployment.Spec.Bundle}})
 	}
 	return nil
 }
@@ -41,8 +49,8 @@ func lastInstalled(deployment *v1alpha1.BundleDeployment) *live.Record {
 // before, a rollback has frozen them, or they date from before there were records.
 // Those are the CRDs and claims or, with no CRD, the ClusterRoles and Deployments.
 // It reports whether it wrote anything.
-func (e *Engine) UpdateRecords(ctx context.Context, owner string, inventory *v1alpha1.Inventory, release *v1alpha1.Release) (bool, error) {
-	record := recordOf(release)
+func (e *Engine) UpdateRecords(ctx context.Context, deployment *v1alpha1.BundleDeployment, inventory *v1alpha1.Inventory, release *v1alpha1.Release) (bool, error) {
+	owner, record := deployment.Name, recordOf(deployment, release)
 	if record == nil {
 		return false, nil
 	}

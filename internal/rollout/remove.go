@@ -35,7 +35,7 @@ type removal struct {
 }
 
 // removalFor returns a removal that takes the package's record off what it keeps. of may be nil.
-func (e *Engine) removalFor(ctx context.Context, owner string, why cause, of *live.Record) removal {
+func (e *Engine) removalFor(ctx context.Context, owner string, why cause, of *v1alpha1.BundleFacts) removal {
 	r := removal{Engine: e, writer: writer{live: e.live, client: e.metadata, owner: owner}}
 	r.retention = retention{owner: owner, cause: why, definition: func(kind schema.GroupKind) *live.Object {
 		crd, _ := e.live.Definition(context.WithoutCancel(ctx), kind) // CRDs were listed before any object was found, and stay known.
@@ -67,7 +67,7 @@ func (e *Engine) find(ctx context.Context, inventory *v1alpha1.Inventory, select
 // Prune removes the objects that only releases before this one had, and takes
 // them off the inventory. It is done when it waits for nothing.
 func (e *Engine) Prune(ctx context.Context, owner string, inventory *v1alpha1.Inventory, release *v1alpha1.Release) (Wait, error) {
-	r := e.removalFor(ctx, owner, pruning, recordOf(release))
+	r := e.removalFor(ctx, owner, pruning, release.Spec.Bundle)
 	e.listStrays(ctx, owner, inventory)
 	leftovers, err := e.find(ctx, inventory, leftover)
 	if err != nil {
@@ -105,7 +105,7 @@ func (r removal) pruneTraffic(ctx context.Context, inventory *v1alpha1.Inventory
 // Uninstall removes all that the inventory lists, but for the data that the
 // deployment's policy keeps. It is done when it waits for nothing.
 func (e *Engine) Uninstall(ctx context.Context, deployment *v1alpha1.BundleDeployment, inventory *v1alpha1.Inventory) (Wait, error) {
-	r := e.removalFor(ctx, deployment.Name, keepingData, live.NewRecord(deployment.Spec.Bundle, ""))
+	r := e.removalFor(ctx, deployment.Name, keepingData, deployment.Spec.Bundle)
 	r.adopted = deployment.Spec.Install.Adopt
 	if deployment.Spec.Uninstall == v1alpha1.UninstallPurge {
 		r.cause = purging

@@ -1,0 +1,140 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/blang/semver/v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/catalog"
+	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/live"
+	"github.com/waybill-dev/waybill/internal/rollout"
+	"github.com/waybill-dev/waybill/resolver"
+)
+
+// recordCheck is how soon an Operator that a record keeps from starting notices that the objects have gone.
+const recordCheck = 10 * time.Second
+
+// recorded returns what the cluster's objects record of op's package, or nil.
+// The first kind that has a record decides, by its highest version.
+func recorded(ctx context.Context, cluster *live.Cluster, op *v1alpha1.Operator) (*live.Record, error) {
+	pkg := op.Spec.PackageName
+	// Whoever may write in some other namespace must have no say in what is installed.
+	trusted := []string{"", op.Spec.Install.Namespace, pkg + "-system"}
+	for _, kind := range []schema.GroupKind{live.CRD, live.ClusterRole, live.Deployment, live.PersistentVolumeClaim} {
+		objects, err := cluster.Recorded(ctx, kind, pkg)
+		// The controller may read all of them. A person who previews needs to read only CRDs.
+		if err != nil && (kind == live.CRD || !apierrors.IsForbidden(err)) {
+			return nil, fault.API(err, "looking for what is left of %s", pkg)
+		}
+		var records []*live.Record
+		for _, o := range objects {
+			record := live.ParseRecord(o.Records[live.RecordAnnotation(pkg)])
+			if record != nil && record.Package == pkg && slices.Contains(trusted, o.Key.Namespace) {
+				records = append(records, record)
+			}
+		}
+		if len(records) > 0 {
+			return slices.MaxFunc(records, compareRecords), nil
+		}
+	}
+	return nil, nil
+}
+
+func compareRecords(a, b *live.Record) int {
+	x, _ := semver.Parse(a.Version)
+	y, _ := semver.Parse(b.Version)
+	if order := catalog.Compare(x, y); order != 0 {
+		return order
+	}
+	return strings.Compare(a.String(), b.String())
+}
+
+// findRecord notes where an Operator with nothing installed stands: at the version
+// that the cluster's objects recorded when its BundleDeployment was made.
+func (p *planner) findRecord() (err error) {
+	switch {
+	case p.installed != nil:
+		return nil
+	case p.deployment != nil:
+		p.record = live.ParseRecord(p.deployment.Annotations[rollout.ResumedAnnotation])
+	default:
+		if p.record, err = p.Recorded(p.op); err != nil {
+			return &resolver.Failure{Reason: v1alpha1.ReasonAPIError, Waiting: true, Message: err.Error()}
+		}
+	}
+	if p.record == nil {
+		return nil
+	}
+	resumed := restored(&p.record.BundleFacts, v1alpha1.BundleSource{})
+	if resumed == nil || p.request.IgnoreEdges && !p.request.Version.Contains(resumed.Bundle.Version) {
+		return nil
+	}
+	p.resumed = resumed
+	if p.origin == nil {
+		p.origin = p.record.Origin.DeepCopy()
+	}
+	if p.origin == nil {
+		p.origin = &v1alpha1.Origin{Catalog: resumed.Catalog}
+	}
+	return nil
+}
+
+// base is the bundle that the data last saw, or nil for a first install.
+func (p *planner) base() *placement {
+	if p.installed != nil {
+		return p.installed
+	}
+	return p.resumed
+}
+
+// resume plans from the recorded version. That is installed first where the
+// catalog still has it. Otherwise the first hop is one that an edge leads to.
+func (p *planner) resume(ctx context.Context) (*resolver.Plan, error) {
+	route, err := p.routeThroughRecord(ctx)
+	version := p.resumed.Bundle.Version
+	note := fmt.Sprintf("The cluster has objects of %s %s, so that is where it starts.", p.op.Spec.PackageName, version)
+	if failure, ok := errors.AsType[*resolver.Failure](err); ok && !failure.Waiting {
+		failure.Message = fmt.Sprintf("%s\n%s\nTo start elsewhere, set upgrade.edges: Ignore and a version other than %s.", note, failure.Message, version)
+	}
+	if err == nil && len(route.Path) > 1 {
+		route.Notes = append(route.Notes, note)
+	}
+	return route, err
+}
+
+func (p *planner) routeThroughRecord(ctx context.Context) (*resolver.Plan, error) {
+	request := p.request
+	request.Version, _ = resolver.ParseRange(p.resumed.Bundle.Version.String())
+	request.Channel = ""
+	first, err := resolver.Resolve(ctx, request)
+	failure, _ := errors.AsType[*resolver.Failure](err)
+	if err != nil && (failure == nil || failure.Reason != v1alpha1.ReasonVersionNotFound) {
+		return nil, err
+	}
+	if err != nil || !p.resumed.hasVersionOf(first.Target) {
+		route, err := p.routeFrom(ctx, p.resumed)
+		if err == nil && len(route.Path) == 0 {
+			return nil, &resolver.Failure{Reason: v1alpha1.ReasonNoUpgradePath, Message: "No catalog has that version, or an edge from it that the spec allows."}
+		}
+		return route, err
+	}
+	start := first.Target
+	if p.resumed.Channel != "" {
+		start.Channel = p.resumed.Channel
+	}
+	route, err := p.routeFrom(ctx, p.placed(start))
+	if err != nil {
+		return nil, err
+	}
+	route.Path, route.Needs = append([]resolver.Choice{start}, route.Path...), first.Needs
+	return route, nil
+}
