@@ -160,7 +160,7 @@ func (a *application) sendAll(ctx context.Context, due []*write) error {
 	send := func(w *write) error {
 		w.done = true
 		if err := a.send(ctx, w); err != nil {
-			return rejection(w.key, err)
+			return rejection(a.Rendered, w.key, err)
 		}
 		mu.Lock()
 		defer mu.Unlock()

@@ -114,7 +114,7 @@ func (e *Engine) renew(ctx context.Context, w writer, en *entry, dnsNames []stri
 	}
 	written, err := w.apply(ctx, body)
 	if err != nil {
-		return state, rejection(key, err)
+		return state, rejection(nil, key, err)
 	}
 	en.Fields = written.Claim(w.owner).Fields
 	return state, nil

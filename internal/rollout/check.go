@@ -226,6 +226,6 @@ func (p *preflight) serverAccepts(ctx context.Context) error {
 		if apierrors.IsNotFound(err) || curedByRecreating(o.key.GroupKind, err) || apierrors.IsForbidden(err) && p.existing[o.key] == nil {
 			return nil
 		}
-		return rejection(o.key, err)
+		return rejection(p.Rendered, o.key, err)
 	})
 }

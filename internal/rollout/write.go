@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/live"
 )
@@ -160,12 +161,13 @@ func annotate(u *unstructured.Unstructured, key, value string) {
 }
 
 // rejection gives its reason to an error from writing an object.
-func rejection(key live.Key, err error) error {
+func rejection(rendered *bundle.Rendered, key live.Key, err error) error {
 	if err == nil || fault.As(err) != nil {
 		return err
 	}
 	// Server-side apply answers 500 to an object that does not fit its kind's schema.
 	misfit := strings.Contains(err.Error(), "failed to create typed patch object")
+	err = conceal(rendered, err)
 	if misfit || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) {
 		return fault.Blocked(v1alpha1.ReasonObjectRejected, "the API server rejects %s: %v. Mend it with install.patches, or choose another version", key, err)
 	}

@@ -94,7 +94,7 @@ func TestOptionalKindIsAppliedWhenItsCRDAppears(t *testing.T) {
 	bundles := chain("optional", "1.0.0")
 	bundles[0].Extra["manifests/monitor.yaml"] = monitor
 	op := install(t, bundles, func(spec *v1alpha1.OperatorSpec) {
-		spec.Install.Patches = []v1alpha1.Patch{{Target: v1alpha1.PatchTarget{Kind: "Deployment", Name: "typo"}, Patch: "spec: {replicas: 2}"}}
+		spec.Install.Patches = []v1alpha1.Patch{{Target: v1alpha1.PatchTarget{Kind: "Deployment", Name: "typo"}, Patch: "spec: {replicas: 2}", Optional: true}}
 	})
 	require.Len(t, op.Status.Warnings, 2)
 	assert.Contains(t, strings.Join(op.Status.Warnings, "\n"), "ServiceMonitor")

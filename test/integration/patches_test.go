@@ -147,3 +147,20 @@ func TestBadPatchIsNotQuoted(t *testing.T) {
 		})
 	}
 }
+
+func TestRejectionOfAPatchedObjectQuotesNoValue(t *testing.T) {
+	t.Parallel()
+	bad := patchOf("Deployment", "", "spec: {template: {spec: {hostname: 'hunter2!'}}}")
+	env.Catalog(t, "unsaid-first", chain("unsaid-first", "1.0.0")...)
+	first := harness.NewOperator("unsaid-first", "")
+	withPatches(bad)(&first.Spec)
+	env.Create(t, first)
+	// A change is rejected in a dry run, and a first install as it is written.
+	changed := install(t, chain("unsaid-changed", "1.0.0"))
+	env.Edit(t, changed, func() { withPatches(bad)(&changed.Spec) })
+
+	for _, op := range []*v1alpha1.Operator{first, changed} {
+		assert.Contains(t, env.AwaitReason(t, op, "Stalled", v1alpha1.ReasonObjectRejected), `spec.template.spec.hostname: Invalid value: "<hidden>"`)
+		requireUnsaid(t, op, v1alpha1.ReasonObjectRejected, "hunter2")
+	}
+}
