@@ -78,6 +78,9 @@ func (r *deploymentReconciler) Reconcile(ctx context.Context, request reconcile.
 		}
 	case uninstall:
 	}
+	if err := r.engine.CheckMarks(ctx, deployment.Name, deployment.Status.Inventory); err != nil {
+		return r.reportUnknownFormat(ctx, deployment, err)
+	}
 
 	p := &pass{deploymentReconciler: r, name: deployment.Name}
 	p.deploymentFacts = deploymentFacts{deployment: deployment, status: r.progress.latest(deployment), now: r.clock.Now()}

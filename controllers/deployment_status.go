@@ -21,9 +21,9 @@ type deploymentFacts struct {
 
 	wait      rollout.Wait
 	contested string
-	// failure is why acting stopped short. fatal is why it could not begin.
-	failure, fatal error
-	uninstalling   bool
+	// failure is why acting stopped short.
+	failure      error
+	uninstalling bool
 }
 
 // Verdicts that an Operator gives too, before its BundleDeployment does.
@@ -88,8 +88,6 @@ func (f *deploymentFacts) target() *v1alpha1.Release {
 
 func (f *deploymentFacts) healthy() verdict {
 	switch s := f.survey; {
-	case f.fatal != nil:
-		return unknown(faultOf(f.fatal).Reason, f.fatal.Error())
 	case f.uninstalling:
 		return unknown(v1alpha1.ReasonUninstalling, "it is being removed")
 	case s == nil || !s.Running && f.status.Installed == nil:
@@ -112,8 +110,8 @@ func (f *deploymentFacts) unhealthy() string {
 
 func (f *deploymentFacts) stalled() verdict {
 	attempt := f.status.Attempted
-	if f.fatal != nil || f.uninstalling || attempt == nil || attempt.Hash != rollout.Hash(&f.deployment.Spec) {
-		return stalledBy(f.fatal)
+	if f.uninstalling || attempt == nil || attempt.Hash != rollout.Hash(&f.deployment.Spec) {
+		return verdict{}
 	}
 	switch attempt.Outcome {
 	case v1alpha1.OutcomeRefused, v1alpha1.OutcomeFailed, v1alpha1.OutcomeRolledBack:

@@ -175,6 +175,10 @@ func (s *system) wireDeployments(ctx context.Context, mgr manager.Manager) error
 	s.deployments = r
 	deleting := predicate.NewPredicateFuncs(func(op client.Object) bool { return op.GetDeletionTimestamp() != nil })
 	deleting.DeleteFunc = nil
+	// After a gap in the watch, an Operator that was deleted and made again shows as an update.
+	deleting.UpdateFunc = func(e event.UpdateEvent) bool {
+		return e.ObjectNew.GetDeletionTimestamp() != nil || e.ObjectNew.GetUID() != e.ObjectOld.GetUID()
+	}
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.BundleDeployment{}).
 		Watches(&v1alpha1.Operator{}, &handler.EnqueueRequestForObject{}, builder.WithPredicates(deleting)).

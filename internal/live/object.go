@@ -50,6 +50,8 @@ type Object struct {
 	Managed bool
 	Claims  []Claim
 	KeptBy  string
+	// LaterMarks is set when a later release of Waybill marked it, in a way that this one cannot read.
+	LaterMarks bool
 	// LastWriter is the field manager, other than Waybill, that wrote most recently.
 	LastWriter string
 	// WrittenSinceKept is set when that write is no older than KeptBy.
@@ -130,6 +132,7 @@ func Summarize(kind schema.GroupKind, meta metav1.Object) *Object {
 		AccountToken:    kind == Secret && annotations[corev1.ServiceAccountNameKey] != "",
 		Controlled:      metav1.GetControllerOfNoCopy(meta) != nil,
 		Managed:         meta.GetLabels()[ManagedLabel] != "",
+		LaterMarks:      isLaterVersion(meta.GetLabels()[ManagedLabel]),
 		KeptBy:          annotations[KeptByAnnotation],
 		Certificate: Certificate{
 			Trust:   annotations[TrustAnnotation],

@@ -177,6 +177,9 @@ func (a *application) sent(w *write) {
 }
 
 func (a *application) send(ctx context.Context, w *write) error {
+	if err := checkMarks(w.existing); err != nil {
+		return err
+	}
 	if rival := rivalOf(a.Owner, w.object, w.existing); rival != "" {
 		return collision(ownedByRival(w.object, rival))
 	}

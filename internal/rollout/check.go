@@ -26,6 +26,7 @@ func (e *Engine) Check(ctx context.Context, m *Manifest, inventory *v1alpha1.Inv
 	p := &preflight{Engine: e, Manifest: m, spec: spec, entries: byKey(inventory), existing: map[live.Key]*live.Object{}}
 	for _, check := range []func(context.Context) error{
 		p.lookUpAll,
+		p.marksAreKnown,
 		p.namespacesExist,
 		p.accountSuffices,
 		p.noCollision,

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/live"
 	"github.com/waybill-dev/waybill/internal/rollout"
 	"github.com/waybill-dev/waybill/test/harness"
 )
@@ -175,6 +176,44 @@ func TestLaterFormatSurvivesEditsAndDeletion(t *testing.T) {
 	setInventoryFormat(t, child, rollout.InventoryFormat)
 	env.Gone(t, op)
 	assert.False(t, env.Exists(t, workload("later")))
+}
+
+func TestObjectsWithLaterMarksAreLeftAlone(t *testing.T) {
+	t.Parallel()
+	op := install(t, chain("marked", "1.0.0"), purging)
+	child, account := childOf(op), &corev1.ServiceAccount{ObjectMeta: within("marked", "marked")}
+	mark := func(value string) { env.Edit(t, account, func() { account.Labels[live.ManagedLabel] = value }) }
+
+	mark("mangled")
+	env.Await(t, account, func() bool { return account.Labels[live.ManagedLabel] == live.ManagedValue })
+
+	mark("v2")
+	assert.Contains(t, env.AwaitReason(t, op, "Stalled", v1alpha1.ReasonUnknownFormat), "ServiceAccount marked-system/marked")
+	require.NoError(t, env.Client.Delete(t.Context(), op))
+	env.Await(t, child, func() bool { return child.DeletionTimestamp != nil })
+	env.AwaitReason(t, child, "Stalled", v1alpha1.ReasonUnknownFormat)
+	require.True(t, env.Exists(t, workload("marked")))
+	require.True(t, env.Exists(t, account))
+	require.Equal(t, "v2", account.Labels[live.ManagedLabel])
+
+	mark(live.ManagedValue)
+	env.Gone(t, op)
+}
+
+func TestObjectsWithLaterMarksAreNotTakenOver(t *testing.T) {
+	t.Parallel()
+	env.Catalog(t, "premarked", chain("premarked", "1.0.0")...)
+	op := harness.NewOperator("premarked", "")
+	op.Spec.Install.Adopt = true
+	account := &corev1.ServiceAccount{ObjectMeta: within("premarked", "premarked")}
+	account.Labels = map[string]string{live.ManagedLabel: "v2"}
+	env.Create(t, &corev1.Namespace{ObjectMeta: named(account.Namespace)}, account, op)
+	env.AwaitReason(t, op, "Stalled", v1alpha1.ReasonUnknownFormat)
+	require.False(t, env.Exists(t, widgetCRD("premarked")))
+
+	env.Delete(t, op)
+	require.True(t, env.Exists(t, account))
+	require.Equal(t, "v2", account.Labels[live.ManagedLabel])
 }
 
 func TestUnknownFieldsSurviveAnUpgrade(t *testing.T) {
