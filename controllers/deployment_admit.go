@@ -130,7 +130,7 @@ func (p *pass) prepare(ctx context.Context) error {
 func (p *pass) renderWanted(ctx context.Context, c *content) (*rollout.Manifest, error) {
 	release := rollout.NewRelease(p.deployment, c.bundle, c.digest, p.occupied())
 	// Neither an edit back to the installed release, nor taking up that of a lost BundleDeployment, asks for anything new.
-	inherited := p.status.Inventory == nil && c.digest == rollout.InheritedDigest(p.deployment)
+	inherited := p.status.Inventory == nil && c.digest == rollout.LostDigest(p.deployment)
 	if inherited || sameRelease(release, p.status.Installed) {
 		return p.engine.Render(ctx, p.name, release, c.bundle)
 	}

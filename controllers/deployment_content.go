@@ -2,10 +2,8 @@ package controllers
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -116,7 +114,7 @@ func (r *deploymentReconciler) fetchInline(ctx context.Context, source v1alpha1.
 	if err != nil {
 		return nil, err
 	}
-	found := fmt.Sprintf("sha256:%x", sha256.Sum256(archive))
+	found := archive.Digest()
 	if digest != "" && found != digest {
 		return nil, fault.Blocked(v1alpha1.ReasonSourceNotFound, "%s no longer has the content that was installed from it", source.Location())
 	}

@@ -122,7 +122,7 @@ type BundleDeploymentStatus struct {
 	Unhealthy []UnhealthyObject `json:"unhealthy,omitempty"`
 
 	// What was left out of the bundle or had no effect, such as an object of a
-	// kind that the cluster lacks, or a patch that matches nothing.
+	// kind that the cluster lacks, and what is kept because it holds data.
 	// +listType=atomic
 	// +optional
 	Warnings []string `json:"warnings,omitempty"`

@@ -236,7 +236,7 @@ type OperatorStatus struct {
 	Dependencies []Dependency `json:"dependencies,omitempty"`
 
 	// What was left out of the bundle or had no effect, such as an object of a
-	// kind that the cluster lacks, or a patch that matches nothing.
+	// kind that the cluster lacks, and what is kept because it holds data.
 	// +listType=atomic
 	// +optional
 	Warnings []string `json:"warnings,omitempty"`

@@ -936,7 +936,7 @@ spec:
               warnings:
                 description: |-
                   What was left out of the bundle or had no effect, such as an object of a
-                  kind that the cluster lacks, or a patch that matches nothing.
+                  kind that the cluster lacks, and what is kept because it holds data.
                 items:
                   type: string
                 type: array

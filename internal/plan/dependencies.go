@@ -64,7 +64,8 @@ func (p *planner) provide(d *Decision, route *resolver.Plan) {
 		dependencies = append(dependencies, dependency)
 	}
 	// Until a rollout is done, another bundle may still run, and has its needs.
-	if p.current() != nil && (len(route.Path) > 0 || !p.atRest()) {
+	// So may one that was rebuilt from status, with no entry left to say what it needs.
+	if b := p.current(); b != nil && (len(route.Path) > 0 || !p.atRest() || p.listed(b.Catalog, b.Bundle.Package, b.Bundle.Version.String()) == nil) {
 		for _, old := range p.op.Status.Dependencies {
 			if !slices.ContainsFunc(dependencies, func(d v1alpha1.Dependency) bool { return d.Package == old.Package }) {
 				dependencies = append(dependencies, old)

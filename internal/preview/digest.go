@@ -2,12 +2,8 @@ package preview
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
-	"github.com/waybill-dev/waybill/internal/plan"
-	"github.com/waybill-dev/waybill/internal/shelf"
 	"github.com/waybill-dev/waybill/internal/store"
 )
 
@@ -33,16 +29,7 @@ func (p *Previewer) lookUp(ctx context.Context, source v1alpha1.BundleSource) (s
 		defer content.Close()
 		return content.Digest, nil
 	}
-	i := slices.IndexFunc(p.world.Catalogs, func(c plan.Catalog) bool { return c.Name == source.Catalog.Name })
-	if i < 0 {
-		return "", fmt.Errorf("catalog %s, which holds the bundle, does not exist", source.Catalog.Name)
-	}
-	content, err := p.indexes.Open(ctx, p.world.Catalogs[i].Catalog)
-	if err != nil {
-		return "", err
-	}
-	defer content.Close()
-	files, err := shelf.Inline(ctx, p.world.Catalogs[i].Index, content.FS, source.Catalog)
+	files, err := p.inline(ctx, source.Catalog)
 	if err != nil {
 		return "", err
 	}

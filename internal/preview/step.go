@@ -133,16 +133,21 @@ func (w *walk) fetch(ctx context.Context, source v1alpha1.BundleSource, digest s
 		defer content.Close()
 		return load(content.FS, nil)
 	}
-	i := slices.IndexFunc(w.world.Catalogs, func(c plan.Catalog) bool { return c.Name == source.Catalog.Name && c.Index != nil })
+	return load(w.inline(ctx, source.Catalog))
+}
+
+// inline returns the files of a bundle that its catalog carries.
+func (p *Previewer) inline(ctx context.Context, source *v1alpha1.CatalogSource) (fs.FS, error) {
+	i := slices.IndexFunc(p.world.Catalogs, func(c plan.Catalog) bool { return c.Name == source.Name && c.Index != nil })
 	if i < 0 {
-		return nil, fmt.Errorf("catalog %s, which holds the bundle, cannot be read", source.Catalog.Name)
+		return nil, fmt.Errorf("catalog %s, which holds the bundle, cannot be read", source.Name)
 	}
-	content, err := w.indexes.Open(ctx, w.world.Catalogs[i].Catalog)
+	content, err := p.indexes.Open(ctx, p.world.Catalogs[i].Catalog)
 	if err != nil {
 		return nil, fromHere(err)
 	}
 	defer content.Close()
-	return load(shelf.Inline(ctx, w.world.Catalogs[i].Index, content.FS, source.Catalog))
+	return shelf.Inline(ctx, p.world.Catalogs[i].Index, content.FS, source)
 }
 
 // fromHere takes the verdict off a failed fetch that the controller, with its own
@@ -231,7 +236,7 @@ func (w *walk) describe(ctx context.Context, step *Step, wanted *v1alpha1.Bundle
 	if w.release != nil && rollout.SameBundle(&wanted.Spec, w.release) {
 		b, err = w.installed(ctx, wanted.Name, w.release)
 	} else {
-		b, err = w.fetch(ctx, wanted.Spec.Source, "")
+		b, err = w.fetch(ctx, wanted.Spec.Source, rollout.InheritedDigest(wanted))
 	}
 	if err != nil {
 		return err

@@ -37,6 +37,12 @@ func InheritedDigest(deployment *v1alpha1.BundleDeployment) string {
 	if b := deployment.Spec.Bundle; b != nil && b.Digest != "" {
 		return b.Digest
 	}
+	return LostDigest(deployment)
+}
+
+// LostDigest returns the digest that the BundleDeployment had installed whose
+// place deployment takes, while it has the spec that it was made with. Else it is "".
+func LostDigest(deployment *v1alpha1.BundleDeployment) string {
 	if seal, digest, _ := strings.Cut(deployment.Annotations[storedAnnotation], "@"); seal == Hash(&deployment.Spec) {
 		return digest
 	}
