@@ -178,3 +178,29 @@ func TestDeletionWaitsUntilOwnersCanBeRead(t *testing.T) {
 	refuse.Store(false)
 	env.Gone(t, op)
 }
+
+func TestOddOwnerReferencesNeitherHideDataNorHoldADeletion(t *testing.T) {
+	t.Parallel()
+	for pkg, odd := range map[string]metav1.OwnerReference{
+		"gc-old-version": {APIVersion: "apps/v1beta2", Kind: "StatefulSet"},
+		"gc-unlistable":  {APIVersion: "authorization.k8s.io/v1", Kind: "SubjectAccessReview"},
+	} {
+		t.Run(pkg, func(t *testing.T) {
+			t.Parallel()
+			op := install(t, chain(pkg, "1.0.0"))
+			odd.Name, odd.UID = "odd", "odd"
+			stray := claim(pkg, "a-stray") // It is listed before the other claim.
+			stray.OwnerReferences = []metav1.OwnerReference{odd}
+			env.Create(t, stray)
+
+			d := workload(pkg)
+			require.True(t, env.Exists(t, d))
+			spec := appsv1.StatefulSetSpec{Selector: d.Spec.Selector, Template: d.Spec.Template}
+			database := ownedBy(t, d, &appsv1.StatefulSet{ObjectMeta: within(pkg, "database"), Spec: spec})
+			data := ownedBy(t, database, claim(pkg, "data"))
+
+			env.Delete(t, op)
+			requireReleased(t, data)
+		})
+	}
+}

@@ -72,17 +72,24 @@ func (c *Client) Read(ctx context.Context) *Graph {
 func (c *Client) read(ctx context.Context) *Graph {
 	var mu sync.Mutex
 	var all []*Dependent
-	unreadable, listed := map[schema.GroupKind]error{}, sets.New[schema.GroupKind]()
+	unreadable := map[schema.GroupKind]error{}
+	listed := sets.New[schema.GroupVersionKind]()
+	// An owner reference may name a version that is no longer served, so other kinds are tried in each version named.
+	complete := sets.New[schema.GroupKind]()
 
 	kinds, err := c.live.CustomKinds(ctx)
 	if err != nil {
 		unreadable[live.CRD] = err
 	}
-	for kinds = append(kinds, builtinData...); len(kinds) > 0; kinds = ownerKinds(all, listed) {
+	kinds = append(kinds, builtinData...)
+	for _, kind := range kinds {
+		complete.Insert(kind.GroupKind())
+	}
+	for ; len(kinds) > 0; kinds = ownerKinds(all, listed, complete) {
 		var group errgroup.Group
 		group.SetLimit(parallelism)
 		for _, kind := range kinds {
-			listed.Insert(kind.GroupKind())
+			listed.Insert(kind)
 			group.Go(func() error {
 				found, err := c.listKind(ctx, kind)
 				mu.Lock()
@@ -103,18 +110,17 @@ func (c *Client) read(ctx context.Context) *Graph {
 }
 
 // ownerKinds returns the kinds that own one of dependents, and are not listed yet.
-func ownerKinds(dependents []*Dependent, listed sets.Set[schema.GroupKind]) []schema.GroupVersionKind {
-	var kinds []schema.GroupVersionKind
-	known := listed.Clone()
+func ownerKinds(dependents []*Dependent, listed sets.Set[schema.GroupVersionKind], complete sets.Set[schema.GroupKind]) []schema.GroupVersionKind {
+	kinds := sets.New[schema.GroupVersionKind]()
 	for _, dependent := range dependents {
 		for _, owner := range dependent.Owners {
-			if kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind); !known.Has(kind.GroupKind()) {
-				known.Insert(kind.GroupKind())
-				kinds = append(kinds, kind)
+			kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)
+			if !listed.Has(kind) && !complete.Has(kind.GroupKind()) {
+				kinds.Insert(kind)
 			}
 		}
 	}
-	return kinds
+	return kinds.UnsortedList()
 }
 
 func (c *Client) listKind(ctx context.Context, kind schema.GroupVersionKind) ([]*Dependent, error) {
@@ -129,7 +135,11 @@ func (c *Client) listKind(ctx context.Context, kind schema.GroupVersionKind) ([]
 	if !served {
 		return nil, err // The collector takes nothing on account of an owner whose kind is not served.
 	}
-	return c.list(ctx, kind.GroupKind(), resource)
+	found, err := c.list(ctx, kind.GroupKind(), resource)
+	if apierrors.IsMethodNotSupported(err) || apierrors.IsNotFound(err) {
+		return nil, nil // Nor does it collect a kind that has no list, such as a review or a Binding.
+	}
+	return found, err
 }
 
 // listCustom tries each version that resources are stored in, since one that
