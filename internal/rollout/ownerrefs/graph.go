@@ -42,12 +42,13 @@ func NewGraph(dependents []*Dependent) *Graph {
 }
 
 // Endangered returns the data that hangs on the deleted objects, directly or
-// through others that the collector would take. going are all the objects that
-// will be gone once that data has been released from them.
+// through others that the collector could take. going are all the objects that
+// may be gone once that data has been released from them.
+//
+// Another owner is no protection: it may be gone already, or be deleted next.
 func (g *Graph) Endangered(deleted []types.UID, isData func(*Dependent, metav1.OwnerReference) bool) (data []*Dependent, going sets.Set[types.UID]) {
 	going = sets.New(deleted...)
 	isGoing := func(owner metav1.OwnerReference) bool { return going.Has(owner.UID) }
-	stays := func(owner metav1.OwnerReference) bool { return !isGoing(owner) }
 	spared := sets.New[types.UID]()
 
 	for queue := slices.Clone(deleted); len(queue) > 0; queue = queue[1:] {
@@ -56,10 +57,9 @@ func (g *Graph) Endangered(deleted []types.UID, isData func(*Dependent, metav1.O
 				continue
 			}
 			if slices.ContainsFunc(dependent.Owners, func(owner metav1.OwnerReference) bool { return isGoing(owner) && isData(dependent, owner) }) {
-				// Another owner is no protection: it may be gone already.
 				spared.Insert(dependent.UID)
 				data = append(data, dependent)
-			} else if !slices.ContainsFunc(dependent.Owners, stays) {
+			} else {
 				going.Insert(dependent.UID)
 				queue = append(queue, dependent.UID)
 			}

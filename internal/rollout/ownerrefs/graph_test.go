@@ -16,12 +16,12 @@ func TestEndangered(t *testing.T) {
 		"data<other":                     "",
 		"data<root,other":                "data",
 		"a<root b<a data<b":              "data",
-		"a<root,other data<a":            "",
+		"a<root,other data<a":            "data",
 		"a<root,c b<root c<b data<a":     "data",
 		"data1<root a<data1 data2<a":     "data1",
 		"a<root b<root data<a,b":         "data",
 		"root<a a<root data1<a data2<a":  "data1 data2",
-		"a<root,b b<a data<b other<root": "",
+		"a<root,b b<a data<b other<root": "data",
 	} {
 		var dependents []*Dependent
 		for word := range strings.FieldsSeq(graph) {
