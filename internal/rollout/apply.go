@@ -204,6 +204,12 @@ func (a *application) send(ctx context.Context, w *write) error {
 	if err != nil {
 		return err
 	}
+	if slices.Contains(written.Finalizers, live.ReleaseFinalizer) && !written.Deleting {
+		// It was about to be deleted, and is wanted again.
+		if err := a.writer.removeReleaseFinalizer(ctx, held{written, w.version}); err != nil {
+			return err
+		}
+	}
 	w.entry.Fields = written.Claim(a.Owner).Fields
 	return nil
 }

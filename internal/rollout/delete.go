@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/waybill-dev/waybill/internal/fault"
@@ -32,9 +33,9 @@ type deletion struct {
 // collector would take along is released from them first.
 //
 // An operator that is running may put an owner reference back at once. So where
-// there was data to release, a workload is deleted behind a finalizer. A later
-// call ends its pods, releases the data again, and only then lets it go. Each
-// step is read from the cluster, so the work can be cut off at any point.
+// there is data to release, a workload first gets a finalizer, and is deleted behind
+// that. A later call ends its pods, releases the data again, and only then lets it
+// go. Each step is read from the cluster, so the work can be cut off at any point.
 func (r removal) delete(ctx context.Context, d deletion) (Wait, error) {
 	due := slices.DeleteFunc(slices.Clone(d.objects), func(o held) bool {
 		return r.dispose(o.Object) != deleted || o.Deleting && !o.Releasing()
@@ -49,26 +50,49 @@ func (r removal) delete(ctx context.Context, d deletion) (Wait, error) {
 	}
 	// Until a Secret or a ConfigMap has its turn, someone may yet write to it.
 	later := slices.DeleteFunc(slices.Clone(d.later), func(o held) bool { return live.HasKeys(o.Key.GroupKind) })
-	released, err := r.releaseData(ctx, slices.Concat(due, later))
+	data, going, err := r.endangered(ctx, slices.Concat(due, later))
+	if err != nil {
+		return Wait{}, err
+	}
+	// Once the data is released, only the finalizer tells a later call that there was any.
+	if len(data) > 0 && !d.keepPods {
+		if err := r.holdWorkloads(ctx, due); err != nil {
+			return Wait{}, err
+		}
+	}
+	err = each(data, func(dependent *ownerrefs.Dependent) error {
+		err := r.owners.Release(ctx, dependent, going, live.FieldManager(r.owner))
+		return fault.API(err, "taking the owner reference off %s, which the garbage collector would delete", dependent.Key)
+	})
 	if err != nil {
 		return Wait{}, err
 	}
 	return Wait{}, each(due, func(o held) error {
-		hold := released && live.IsWorkload(o.Key.GroupKind) && !d.keepPods
-		return fault.API(client.IgnoreNotFound(r.deleteOne(ctx, o, hold)), "deleting %s", o.Key)
+		return fault.API(client.IgnoreNotFound(r.deleteOne(ctx, o)), "deleting %s", o.Key)
 	})
 }
 
-func (r removal) deleteOne(ctx context.Context, o held, hold bool) (err error) {
-	if o.Releasing() {
-		others := slices.DeleteFunc(slices.Clone(o.Finalizers), func(name string) bool { return name == live.ReleaseFinalizer })
-		_, err = r.setFinalizers(ctx, o, others)
-		return err
-	}
-	if hold && !slices.Contains(o.Finalizers, live.ReleaseFinalizer) {
-		if o.Object, err = r.setFinalizers(ctx, o, append(slices.Clone(o.Finalizers), live.ReleaseFinalizer)); err != nil {
-			return err
+// holdWorkloads puts our finalizer on the workloads among objects, and replaces each with what was written.
+func (r removal) holdWorkloads(ctx context.Context, objects []held) error {
+	for i, o := range objects {
+		if !live.IsWorkload(o.Key.GroupKind) || slices.Contains(o.Finalizers, live.ReleaseFinalizer) {
+			continue
 		}
+		written, err := r.writer.setFinalizers(ctx, o, append(slices.Clone(o.Finalizers), live.ReleaseFinalizer))
+		if apierrors.IsNotFound(err) {
+			continue
+		}
+		if err != nil {
+			return fault.API(err, "deleting %s", o.Key)
+		}
+		objects[i].Object = written
+	}
+	return nil
+}
+
+func (r removal) deleteOne(ctx context.Context, o held) error {
+	if o.Releasing() {
+		return r.writer.removeReleaseFinalizer(ctx, o)
 	}
 	resource, err := r.writer.resource(ctx, o.at())
 	if err != nil {
@@ -81,7 +105,13 @@ func (r removal) deleteOne(ctx context.Context, o held, hold bool) (err error) {
 	})
 }
 
-func (r removal) setFinalizers(ctx context.Context, o held, finalizers []string) (*live.Object, error) {
+func (w writer) removeReleaseFinalizer(ctx context.Context, o held) error {
+	others := slices.DeleteFunc(slices.Clone(o.Finalizers), func(name string) bool { return name == live.ReleaseFinalizer })
+	_, err := w.setFinalizers(ctx, o, others)
+	return err
+}
+
+func (w writer) setFinalizers(ctx context.Context, o held, finalizers []string) (*live.Object, error) {
 	type metadata struct {
 		ResourceVersion string   `json:"resourceVersion"`
 		Finalizers      []string `json:"finalizers"`
@@ -90,11 +120,11 @@ func (r removal) setFinalizers(ctx context.Context, o held, finalizers []string)
 	if err != nil {
 		return nil, err
 	}
-	return r.writer.patch(ctx, o.at(), types.MergePatchType, patch, metav1.PatchOptions{})
+	return w.patch(ctx, o.at(), types.MergePatchType, patch, metav1.PatchOptions{})
 }
 
-// releaseData takes data out of the collector's reach, and reports whether there was any.
-func (r removal) releaseData(ctx context.Context, objects []held) (bool, error) {
+// endangered returns the data that the collector would take along with objects, and the owners to release it from.
+func (r removal) endangered(ctx context.Context, objects []held) ([]*ownerrefs.Dependent, sets.Set[types.UID], error) {
 	var roots []types.UID
 	for _, o := range objects {
 		// What a purged custom resource owns is part of it.
@@ -103,20 +133,17 @@ func (r removal) releaseData(ctx context.Context, objects []held) (bool, error) 
 		}
 	}
 	if len(roots) == 0 {
-		return false, nil
+		return nil, nil, nil
 	}
 	graph := r.owners.Read(ctx)
 	kinds := slices.SortedFunc(maps.Keys(graph.Unreadable), func(a, b schema.GroupKind) int { return strings.Compare(a.String(), b.String()) })
 	for _, kind := range kinds {
 		if r.mustRead(kind) {
-			return false, fault.API(graph.Unreadable[kind], "looking for %s objects that the garbage collector would take too", kind)
+			return nil, nil, fault.API(graph.Unreadable[kind], "looking for %s objects that the garbage collector would take too", kind)
 		}
 	}
 	data, going := graph.Endangered(roots, r.spares)
-	return len(data) > 0, each(data, func(dependent *ownerrefs.Dependent) error {
-		err := r.owners.Release(ctx, dependent, going, live.FieldManager(r.owner))
-		return fault.API(err, "taking the owner reference off %s, which the garbage collector would delete", dependent.Key)
-	})
+	return data, going, nil
 }
 
 // mustRead reports whether a deletion waits until a kind can be listed. It does

@@ -204,3 +204,53 @@ func TestOddOwnerReferencesNeitherHideDataNorHoldADeletion(t *testing.T) {
 		})
 	}
 }
+
+func TestWorkloadIsHeldAlsoWhenTheFirstTryFails(t *testing.T) {
+	const pkg = "gc-interrupted"
+	var refuseOnce atomic.Bool
+	env.Restart(t, refusing(func(r *http.Request) bool {
+		write := r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/deployments/"+workload(pkg).Name)
+		return write && strings.HasPrefix(r.URL.Path, "/apis/apps/") && refuseOnce.CompareAndSwap(true, false)
+	}), nil)
+	op := install(t, chain(pkg, "1.0.0"))
+	awaitCollector(t, pkg)
+	d := workload(pkg)
+	pod := podOf(t, d, "example.com/still-running")
+	env.Edit(t, pod, func() { pod.OwnerReferences[0].BlockOwnerDeletion = new(true) })
+	ownedBy(t, d, claim(pkg, "early"))
+
+	refuseOnce.Store(true)
+	require.NoError(t, env.Client.Delete(t.Context(), op))
+	env.Await(t, pod, func() bool { return pod.DeletionTimestamp != nil })
+	assert.False(t, refuseOnce.Load())
+	late := ownedBy(t, d, claim(pkg, "late"))
+
+	env.Edit(t, pod, func() { pod.Finalizers = nil })
+	env.Gone(t, op)
+	requireReleased(t, late)
+}
+
+func TestWorkloadThatIsWantedAgainIsNoLongerHeld(t *testing.T) {
+	const pkg = "gc-reprieved"
+	var refuse atomic.Bool
+	env.Restart(t, refusing(func(r *http.Request) bool {
+		return refuse.Load() && r.Method == http.MethodDelete && strings.HasSuffix(r.URL.Path, "/deployments/"+workload(pkg).Name)
+	}), nil)
+	bundles := chain(pkg, "1.0.0", "2.0.0")
+	bundles[1].Edit = func(csv *operatorsv1alpha1.ClusterServiceVersion) {
+		csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs[0].Name = "renamed"
+	}
+	op := install(t, bundles)
+	d := workload(pkg)
+	ownedBy(t, d, claim(pkg, "data"))
+
+	refuse.Store(true)
+	defer refuse.Store(false)
+	setVersion(t, op, "2.0.0")
+	env.Await(t, d, func() bool { return len(d.Finalizers) > 0 })
+	setVersion(t, op, "1.0.0")
+	env.AwaitReady(t, op, "1.0.0")
+	d = workload(pkg)
+	require.True(t, env.Exists(t, d))
+	assert.Empty(t, d.Finalizers)
+}
