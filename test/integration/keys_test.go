@@ -120,3 +120,20 @@ func TestFilledPlaceholdersStay(t *testing.T) {
 	env.Edit(t, configMap, func() { delete(configMap.Data, "added") })
 	env.Await(t, configMap, func() bool { return configMap.Data["added"] == "theirs" })
 }
+
+func TestRepairIsNoAdoption(t *testing.T) {
+	t.Parallel()
+	const pkg = "keys-adopting"
+	bundles := chain(pkg, "1.0.0", "2.0.0")
+	bundles[0].Extra["manifests/map.yaml"] = `{apiVersion: v1, kind: ConfigMap, metadata: {name: m}, data: {a: b}}`
+	bundles[1].Extra["manifests/map.yaml"] = `{apiVersion: v1, kind: ConfigMap, metadata: {name: m}, data: {a: b, added: theirs}}`
+	op := install(t, bundles, func(spec *v1alpha1.OperatorSpec) { spec.Install.Adopt = true })
+	configMap := &corev1.ConfigMap{ObjectMeta: within(pkg, "m")}
+	env.Edit(t, configMap, func() { configMap.Data["added"] = "mine" })
+	setVersion(t, op, "2.0.0")
+	env.AwaitReady(t, op, "2.0.0")
+
+	env.Edit(t, configMap, func() { configMap.Labels = nil })
+	env.Await(t, configMap, func() bool { return len(configMap.Labels) > 0 })
+	assert.Equal(t, "mine", configMap.Data["added"])
+}
