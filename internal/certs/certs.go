@@ -32,6 +32,15 @@ const (
 	trustedSinceKey = "next.trusted-since"
 )
 
+// Uses reports whether a key of a Secret's data is one that Advance writes.
+func Uses(key string) bool {
+	switch key {
+	case CAKey, corev1.TLSCertKey, corev1.TLSPrivateKeyKey, nextCertKey, nextKeyKey, trustedSinceKey:
+		return true
+	}
+	return false
+}
+
 const (
 	lifetime = 365 * 24 * time.Hour
 	// settleTime lets every API server see a new CA bundle, and kubelets

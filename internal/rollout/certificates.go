@@ -3,6 +3,7 @@ package rollout
 import (
 	"context"
 	"encoding/base64"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -109,7 +110,12 @@ func (e *Engine) renew(ctx context.Context, w writer, en *entry, dnsNames []stri
 	annotate(body, live.ServingAnnotation, state.Serving)
 	annotate(body, live.DueAnnotation, state.Due.UTC().Format(time.RFC3339))
 	annotate(body, live.ExpiryAnnotation, state.Expiry.UTC().Format(time.RFC3339))
+	foreign, _ := live.KeyWriters(current.ManagedFields)
 	for name, value := range state.Data {
+		// To apply a key that someone else added would make it ours, and let an uninstall delete it.
+		if slices.Contains(foreign, name) && !certs.Uses(name) {
+			continue
+		}
 		_ = unstructured.SetNestedField(body.Object, base64.StdEncoding.EncodeToString(value), "data", name)
 	}
 	written, err := w.apply(ctx, body)

@@ -137,3 +137,24 @@ func TestRepairIsNoAdoption(t *testing.T) {
 	env.Await(t, configMap, func() bool { return len(configMap.Labels) > 0 })
 	assert.Equal(t, "mine", configMap.Data["added"])
 }
+
+func TestKeyInACertificatesSecretIsKept(t *testing.T) {
+	t.Parallel()
+	const pkg = "keys-certificate"
+	bundles := chain(pkg, "1.0.0", "2.0.0")
+	for i := range bundles {
+		bundles[i].Edit = withAdmission
+	}
+	op := install(t, bundles)
+	var secrets corev1.SecretList
+	require.NoError(t, env.Client.List(t.Context(), &secrets, client.InNamespace(pkg+"-system")))
+	require.Len(t, secrets.Items, 1)
+	secret := &secrets.Items[0]
+	env.Edit(t, secret, func() { secret.Data["generated"] = []byte("mine") })
+
+	setVersion(t, op, "2.0.0")
+	env.AwaitReady(t, op, "2.0.0")
+	env.Delete(t, op)
+	require.True(t, env.Exists(t, secret))
+	assert.Equal(t, "mine", string(secret.Data["generated"]))
+}
