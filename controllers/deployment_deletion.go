@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/rollout"
@@ -17,7 +19,7 @@ func (p *pass) uninstall(ctx context.Context) (done bool) {
 	p.engine.Unreserve(p.name)
 	inventory, err := p.inventoryToRemove(ctx)
 	if err == nil {
-		p.wait, err = p.engine.Uninstall(ctx, p.deployment, inventory)
+		p.wait, err = p.engine.Uninstall(ctx, p.deployment, inventory, p.confirmPurge)
 		p.reportKept(ctx, inventory)
 	}
 	if err == nil && p.wait.Message == "" {
@@ -30,6 +32,30 @@ func (p *pass) uninstall(ctx context.Context) (done bool) {
 	outlives := len(p.deployment.Finalizers) > 1 && p.status.Inventory != nil
 	p.status.Installed, p.status.Attempted, p.status.Inventory = nil, nil, nil
 	return !outlives
+}
+
+// confirmPurge asks the API server whether Purge is still wanted. An Operator's
+// edit counts before it has reached the BundleDeployment, as after a restart.
+func (p *pass) confirmPurge(ctx context.Context) error {
+	deployment := &v1alpha1.BundleDeployment{}
+	if err := p.uncached.Get(ctx, client.ObjectKey{Name: p.name}, deployment); err != nil {
+		return fault.API(err, "reading BundleDeployment %s", p.name)
+	}
+	if deployment.UID != p.deployment.UID || deployment.Spec.Uninstall != v1alpha1.UninstallPurge {
+		return fault.ErrOvertaken
+	}
+	owner := operatorReference(deployment)
+	if owner == nil {
+		return nil
+	}
+	op := &v1alpha1.Operator{}
+	if err := p.uncached.Get(ctx, client.ObjectKey{Name: owner.Name}, op); err != nil {
+		return fault.API(client.IgnoreNotFound(err), "reading Operator %s", owner.Name)
+	}
+	if op.UID == owner.UID && op.Spec.Uninstall != v1alpha1.UninstallPurge {
+		return fault.ErrOvertaken
+	}
+	return nil
 }
 
 // inventoryToRemove makes up for an inventory that went with a lost

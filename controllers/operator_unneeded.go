@@ -22,7 +22,7 @@ func (r *operatorReconciler) collect(ctx context.Context, facts *operatorFacts) 
 	// Those that need it are unneeded too, and it stays for as long as they do.
 	for _, user := range append([]*v1alpha1.Operator{op}, r.roster.Dependents(op.Name)...) {
 		if why := r.inUse(ctx, user); why != "" {
-			facts.unneeded = "nothing needs this dependency any more. It keeps running while " + why + ", and then goes by itself. Delete it to uninstall it now"
+			facts.unneeded = "nothing needs this dependency any more. It keeps running while " + why + ". Delete it to uninstall it now"
 			r.wakeAt(op.Name, rollout.Earliest(facts.decision.Revisit, facts.now.Add(inUseCheck)))
 			return false, nil
 		}
@@ -40,11 +40,9 @@ func (r *operatorReconciler) inUse(ctx context.Context, op *v1alpha1.Operator) s
 		}
 		return "BundleDeployment " + op.Name + " has not reported"
 	}
-	switch crd, err := r.deployments.engine.InUse(ctx, op.Name, deployment.Status.Inventory); {
-	case err != nil:
+	why, err := r.deployments.engine.InUse(ctx, op.Name, deployment.Status.Inventory)
+	if err != nil {
 		return fmt.Sprintf("its resources cannot be counted (%v)", err)
-	case crd != "":
-		return crd + " has resources"
 	}
-	return ""
+	return why
 }

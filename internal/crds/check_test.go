@@ -99,7 +99,7 @@ func TestAbsentCRD(t *testing.T) {
 	require.NoError(t, w.writeUnchecked(w.crd("v1: "+size)))
 	require.NoError(t, w.Migrate(t.Context(), w.name))
 	require.NoError(t, w.Detach(t.Context(), w.name, false))
-	remaining, err := w.Purge(t.Context(), w.name)
+	remaining, err := w.Purge(t.Context(), w.name, confirmed)
 	require.NoError(t, err)
 	require.Zero(t, remaining)
 }

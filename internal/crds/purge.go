@@ -25,14 +25,15 @@ type Remaining struct {
 
 // Purge deletes every resource of a CRD, and returns those that have not gone
 // yet. It does not wait. A CRD that serves no version has none to be seen; they
-// go when it is deleted.
-func (c *Client) Purge(ctx context.Context, name string) (Remaining, error) {
+// go when it is deleted. confirm is called before each page of deletions, and
+// its error ends the purge.
+func (c *Client) Purge(ctx context.Context, name string, confirm func(context.Context) error) (Remaining, error) {
 	live, found, err := c.get(ctx, name)
 	if !found || live.readable() == "" {
 		return Remaining{}, err
 	}
 	version := live.readable()
-	if err := c.deleteAll(ctx, live, version); err != nil {
+	if err := c.deleteAll(ctx, live, version, confirm); err != nil {
 		return Remaining{}, err
 	}
 	remaining := Remaining{Resource: live.resource(version)}
@@ -56,12 +57,19 @@ func (c *Client) Purge(ctx context.Context, name string) (Remaining, error) {
 
 // deleteAll goes on past a refusal, which the deletion of another resource may
 // lift, and returns the first.
-func (c *Client) deleteAll(ctx context.Context, live definition, version string) error {
+func (c *Client) deleteAll(ctx context.Context, live definition, version string, confirm func(context.Context) error) error {
 	var refusal error
+	deletions := 0
 	err := c.each(ctx, live, version, func(resource *unstructured.Unstructured) error {
 		if resource.GetDeletionTimestamp() != nil {
 			return nil
 		}
+		if deletions%pageSize == 0 {
+			if err := confirm(ctx); err != nil {
+				return err
+			}
+		}
+		deletions++
 		err := c.resources.Resource(live.resource(version)).Namespace(resource.GetNamespace()).Delete(ctx, resource.GetName(), metav1.DeleteOptions{})
 		if refused(err) {
 			refusal = cmp.Or(refusal, writeError(live, resource, err))

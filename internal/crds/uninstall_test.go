@@ -1,6 +1,7 @@
 package crds_test
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"testing"
@@ -119,6 +120,8 @@ func TestDetachHidesNothingForAPassingError(t *testing.T) {
 	require.Equal(t, apiextensionsv1.WebhookConverter, w.live().Spec.Conversion.Strategy)
 }
 
+func confirmed(context.Context) error { return nil }
+
 func TestPurge(t *testing.T) {
 	w := newWidgets(t)
 	w.apply(w.crd("v1: " + size))
@@ -130,7 +133,7 @@ func TestPurge(t *testing.T) {
 	w.put("v1", "held", "{}")
 	setFinalizers("held", `["example.com/backup"]`)
 
-	remaining, err := w.Purge(t.Context(), w.name)
+	remaining, err := w.Purge(t.Context(), w.name, confirmed)
 	require.NoError(t, err)
 	require.Equal(t, 1, remaining.Count)
 	require.Equal(t, []string{"default/held (finalizer example.com/backup)"}, remaining.Examples)
@@ -141,7 +144,7 @@ func TestPurge(t *testing.T) {
 	defer events.Stop()
 	require.Equal(t, watch.Deleted, (<-events.ResultChan()).Type)
 
-	remaining, err = w.Purge(t.Context(), w.name)
+	remaining, err = w.Purge(t.Context(), w.name, confirmed)
 	require.NoError(t, err)
 	require.Zero(t, remaining.Count)
 }
@@ -154,7 +157,7 @@ func TestPurgeGoesOnPastARefusal(t *testing.T) {
 	w.protect(admissionv1.Delete, func() error {
 		return w.at("v1").Delete(t.Context(), "a", metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
 	})
-	_, err := w.Purge(t.Context(), w.name)
+	_, err := w.Purge(t.Context(), w.name, confirmed)
 	require.ErrorContains(t, err, "a is protected")
 	_, err = w.at("v1").Get(t.Context(), "b", metav1.GetOptions{})
 	require.True(t, apierrors.IsNotFound(err))

@@ -57,6 +57,11 @@ func (e *Engine) Apply(ctx context.Context, m *Manifest, inventory *v1alpha1.Inv
 			break
 		}
 	}
+	for _, w := range pending {
+		if w.wait.Watch != nil {
+			return w.wait, failure
+		}
+	}
 	return a.wait, failure
 }
 
@@ -80,6 +85,8 @@ type write struct {
 	existing *live.Object
 	repair   bool
 	done     bool
+	// wait is set where the object is to be created again, and its pods have yet to end.
+	wait Wait
 }
 
 func (a *application) pending(ctx context.Context) []*write {

@@ -67,6 +67,11 @@ func (r removal) delete(ctx context.Context, d deletion) (Wait, error) {
 	if err != nil {
 		return Wait{}, err
 	}
+	if r.cause == purging {
+		if err := r.confirmPurge(ctx); err != nil {
+			return Wait{}, err
+		}
+	}
 	return Wait{}, each(due, func(o held) error {
 		return fault.API(client.IgnoreNotFound(r.deleteOne(ctx, o)), "deleting %s", o.Key)
 	})

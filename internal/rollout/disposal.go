@@ -38,6 +38,8 @@ const (
 type retention struct {
 	owner string
 	cause cause
+	// recordKey is the annotation of the owner's package, or "".
+	recordKey string
 	// adopted is set where the owner was told to take over other installers' objects.
 	adopted bool
 	// definition returns the CRD of a kind, or nil.
@@ -50,8 +52,16 @@ func NeverPruned(kind schema.GroupKind) bool {
 	return kind == live.CRD || kind == live.Namespace || kind == live.PersistentVolume || kind == live.PersistentVolumeClaim
 }
 
-// companionGroups hold the custom resources that describe an operator, and are no one's data.
-var companionGroups = []string{"monitoring.coreos.com", "console.openshift.io", "operators.coreos.com", "autoscaling.k8s.io"}
+// companions are the custom kinds that describe an operator, and are no one's data.
+var companions = map[string][]string{
+	"monitoring.coreos.com": {"ServiceMonitor", "PodMonitor", "PrometheusRule", "Probe"},
+	"operators.coreos.com":  {"OperatorCondition"},
+	"autoscaling.k8s.io":    {"VerticalPodAutoscaler"},
+}
+
+func isCompanion(kind schema.GroupKind) bool {
+	return kind.Group == "console.openshift.io" || slices.Contains(companions[kind.Group], kind.Kind)
+}
 
 func (r retention) dispose(o *live.Object) disposal {
 	mine := o.OwnedBy(r.owner)
@@ -77,7 +87,7 @@ func (r retention) holdsData(o *live.Object) bool {
 	kind := o.Key.GroupKind
 	if r.cause == purging {
 		if kind == live.CRD {
-			return len(o.Claims) > 1 || r.takenOver(o)
+			return len(o.Claims) > 1 || r.takenOver(o) || r.keptForAnother(o)
 		}
 		return NeverPruned(kind) || (live.HasKeys(kind) || r.isCustomData(kind)) && r.takenOver(o)
 	}
@@ -101,10 +111,20 @@ func (r retention) takenOver(o *live.Object) bool {
 	return o.WrittenSinceKept || o.OtherInstaller && !r.adopted
 }
 
+// keptForAnother reports whether another package that had o was uninstalled with its data kept.
+func (r retention) keptForAnother(o *live.Object) bool {
+	for key := range o.Records {
+		if key != r.recordKey {
+			return true
+		}
+	}
+	return false
+}
+
 // isCustomData reports whether the resources of a kind are custom ones that count as data.
 func (r retention) isCustomData(kind schema.GroupKind) bool {
 	crd := r.definition(kind)
-	return crd != nil && (r.defines(crd) || !slices.Contains(companionGroups, kind.Group))
+	return crd != nil && (r.defines(crd) || !isCompanion(kind))
 }
 
 // defines reports whether crd is, or was, one of the owner's.

@@ -14,6 +14,7 @@ import (
 var (
 	ourKind       = schema.GroupKind{Group: "example.com", Kind: "Widget"}
 	theirKind     = schema.GroupKind{Group: "example.org", Kind: "Gadget"}
+	serverKind    = schema.GroupKind{Group: "monitoring.coreos.com", Kind: "Prometheus"}
 	companionKind = schema.GroupKind{Group: "monitoring.coreos.com", Kind: "ServiceMonitor"}
 )
 
@@ -27,7 +28,7 @@ func applied(kind schema.GroupKind, edits ...func(*live.Object)) *live.Object {
 }
 
 func retentionFor(why cause) retention {
-	crds := map[schema.GroupKind]*live.Object{ourKind: applied(live.CRD), theirKind: {}, companionKind: {}}
+	crds := map[schema.GroupKind]*live.Object{ourKind: applied(live.CRD), theirKind: {}, companionKind: {}, serverKind: {}}
 	return retention{owner: "me", cause: why, definition: func(kind schema.GroupKind) *live.Object { return crds[kind] }}
 }
 
@@ -40,6 +41,7 @@ func TestDispose(t *testing.T) {
 	cleared := func(o *live.Object) { o.Claims[0].Fields = "" }
 	dropped := func(o *live.Object) { o.Claims, o.KeptBy = nil, "me" }
 	since := func(o *live.Object) { o.WrittenSinceKept = true }
+	keptByAnother := func(o *live.Object) { o.Records = map[string]string{live.RecordAnnotation("other"): "{}"} }
 	helm := func(o *live.Object) { o.OtherInstaller = true }
 
 	for name, c := range map[string]struct {
@@ -54,6 +56,8 @@ func TestDispose(t *testing.T) {
 		"a CRD":                           {applied(live.CRD, edited), kept, kept, deleted},
 		"a shared CRD":                    {applied(live.CRD, shared), kept, kept, kept},
 		"a CRD that Helm has marked":      {applied(live.CRD, helm), kept, kept, kept},
+		"a CRD with another's kept data":  {applied(live.CRD, keptByAnother), kept, kept, kept},
+		"a Prometheus":                    {applied(serverKind, edited), kept, kept, deleted},
 		"a dropped CRD":                   {applied(live.CRD, dropped), untouched, untouched, deleted},
 		"a dropped CRD, written to since": {applied(live.CRD, dropped, since), untouched, untouched, untouched},
 		"a Secret as shipped":             {applied(live.Secret, edited), deleted, deleted, deleted},

@@ -10,9 +10,14 @@ import (
 	"github.com/waybill-dev/waybill/internal/live"
 )
 
-// InUse names a CRD of the owner's alone that has resources beyond those in the
-// inventory, which would be left with nothing to act on them. It is "" if there is none.
+// InUse says which of the owner's APIs has resources beyond those in the inventory,
+// which would be left with nothing to act on them. It is "" if none has.
 func (e *Engine) InUse(ctx context.Context, owner string, inventory *v1alpha1.Inventory) (string, error) {
+	for i := range inventory.Objects {
+		if en := &inventory.Objects[i]; !leftover(en) && locate(en).GroupKind == live.APIService {
+			return "APIService " + en.Name + " may hold resources", nil // They may exist nowhere but in its pods.
+		}
+	}
 	definitions, err := e.find(ctx, inventory, func(en *entry) bool { return !leftover(en) && locate(en).GroupKind == live.CRD })
 	if err != nil {
 		return "", err
@@ -20,7 +25,7 @@ func (e *Engine) InUse(ctx context.Context, owner string, inventory *v1alpha1.In
 	shipped := byKey(inventory)
 	for _, crd := range definitions {
 		d := crd.Definition
-		if d == nil || len(d.Served) == 0 || len(crd.Claims) > 1 || !crd.OwnedBy(owner) {
+		if d == nil || len(d.Served) == 0 || !crd.OwnedBy(owner) {
 			continue
 		}
 		resource := d.Kind.WithVersion(d.Readable()[0]).GroupVersion().WithResource(d.Plural)
@@ -30,7 +35,7 @@ func (e *Engine) InUse(ctx context.Context, owner string, inventory *v1alpha1.In
 		}
 		for _, item := range page.Items {
 			if shipped[live.Key{GroupKind: d.Kind, Namespace: item.Namespace, Name: item.Name}] == nil {
-				return crd.Key.Name, nil
+				return crd.Key.Name + " has resources", nil
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -55,7 +56,7 @@ func yieldKeys(body, current *unstructured.Unstructured, overwrite func(key stri
 	for _, key := range foreign {
 		want, shipped := wanted[key]
 		have, exists := present[key]
-		if !exists || shipped && (want == have || !isPlaceholder(want) && overwrite(key)) {
+		if !exists || shipped && (want == have || !placeholder.MatchString(want) && overwrite(key)) {
 			continue
 		}
 		if shipped {
@@ -89,9 +90,8 @@ func valuesOf(u *unstructured.Unstructured) map[string]string {
 	return values
 }
 
-func isPlaceholder(value string) bool {
-	return slices.Contains([]string{"", "{}", "[]"}, strings.TrimSpace(value))
-}
+// placeholder matches a value that is there to be replaced.
+var placeholder = regexp.MustCompile(`(?i)^\s*(|\{\}|\[\]|null|<[^<>]*>|todo|placeholder|(change|replace)[-_ ]?(me|it))\s*$`)
 
 // KeptPrefix begins each line that Kept returns.
 const KeptPrefix = "data is kept: "

@@ -25,7 +25,7 @@ func (r removal) purgeResources(ctx context.Context, all []held) (Wait, error) {
 		if !r.purgeable(crd) || crd.Definition == nil {
 			continue
 		}
-		remaining, err := r.crds.Purge(ctx, crd.Key.Name)
+		remaining, err := r.crds.Purge(ctx, crd.Key.Name, r.confirmPurge)
 		if err != nil {
 			return Wait{}, fault.API(err, "deleting the resources of %s", crd.Key.Name)
 		}

@@ -58,6 +58,7 @@ func (a *application) deleteToRecreate(ctx context.Context, w *write, existing *
 	r.writer = a.writer
 	wait, err := r.delete(ctx, deletion{objects: []held{{existing, w.version}}, keepPods: keepPods})
 	if err == nil && wait.Message != "" {
+		w.wait = wait
 		return fault.Transient(v1alpha1.ReasonRollingOut, "%s", wait.Message)
 	}
 	return err

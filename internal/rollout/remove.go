@@ -29,9 +29,10 @@ type removal struct {
 	*Engine
 	retention
 	writer writer
-	// recordKey is the annotation of the owner's package, or "". Objects that are kept get record there.
-	recordKey string
-	record    *live.Record
+	// record is what objects that are kept get under recordKey. It may be nil.
+	record *live.Record
+	// confirmPurge is set only under Purge.
+	confirmPurge func(context.Context) error
 }
 
 // removalFor returns a removal that takes the package's record off what it keeps. of may be nil.
@@ -104,11 +105,19 @@ func (r removal) pruneTraffic(ctx context.Context, inventory *v1alpha1.Inventory
 
 // Uninstall removes all that the inventory lists, but for the data that the
 // deployment's policy keeps. It is done when it waits for nothing.
-func (e *Engine) Uninstall(ctx context.Context, deployment *v1alpha1.BundleDeployment, inventory *v1alpha1.Inventory) (Wait, error) {
+//
+// Under Purge, confirmPurge is called before each step that cannot be undone. It
+// must fail if the policy has been changed since deployment was read.
+func (e *Engine) Uninstall(
+	ctx context.Context, deployment *v1alpha1.BundleDeployment, inventory *v1alpha1.Inventory, confirmPurge func(context.Context) error,
+) (Wait, error) {
 	r := e.removalFor(ctx, deployment.Name, keepingData, deployment.Spec.Bundle)
 	r.adopted = deployment.Spec.Install.Adopt
 	if deployment.Spec.Uninstall == v1alpha1.UninstallPurge {
-		r.cause = purging
+		r.cause, r.confirmPurge = purging, confirmPurge
+		if err := confirmPurge(ctx); err != nil {
+			return Wait{}, err
+		}
 	} else {
 		r.record = lastInstalled(deployment)
 	}

@@ -23,12 +23,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/cli"
+	"github.com/waybill-dev/waybill/internal/live"
 	"github.com/waybill-dev/waybill/test/controlplane"
 )
 
@@ -113,9 +115,27 @@ func TestScripts(t *testing.T) {
 			env.Setenv("REGISTRY", registry.Host)
 			env.Setenv("ROOT", root)
 			_, err := deleteAll(t.Context(), true)
-			return err
+			return errors.Join(err, forgetVersions(t.Context()))
 		},
 	})
+}
+
+// forgetVersions takes the records off what earlier scripts installed, so that a
+// package of the same name is a first install.
+func forgetVersions(ctx context.Context) (err error) {
+	for _, kind := range []schema.GroupKind{live.CRD, live.ClusterRole, live.Deployment, live.PersistentVolumeClaim} {
+		var list metav1.PartialObjectMetadataList
+		list.SetGroupVersionKind(kind.WithVersion("v1"))
+		err = errors.Join(err, admin.List(ctx, &list, client.HasLabels{live.ManagedLabel}))
+		for _, obj := range list.Items {
+			patch := client.MergeFrom(obj.DeepCopy())
+			for key := range live.Summarize(kind, &obj).Records {
+				delete(obj.Annotations, key)
+			}
+			err = errors.Join(err, client.IgnoreNotFound(admin.Patch(ctx, &obj, patch)))
+		}
+	}
+	return err
 }
 
 // deleteAll deletes Waybill's objects, by force with no regard to finalizers, and says how many there were.

@@ -86,9 +86,9 @@ func TestFilledPlaceholdersStay(t *testing.T) {
 	bundles := chain(pkg, "1.0.0", "2.0.0")
 	for _, b := range bundles {
 		b.Extra["manifests/secret.yaml"] = secretFile("s", `data: {empty: "", sample: Y2hhbmdlbWU=, applied: ""}, stringData: {spelled: changeme, version: v`+b.Version+"}")
-		b.Extra["manifests/map.yaml"] = `{apiVersion: v1, kind: ConfigMap, metadata: {name: m}, data: {empty: "", version: v` + b.Version + "}}"
+		b.Extra["manifests/map.yaml"] = `{apiVersion: v1, kind: ConfigMap, metadata: {name: m}, data: {empty: "", sample: CHANGE-ME, version: v` + b.Version + "}}"
 	}
-	bundles[1].Extra["manifests/map.yaml"] = `{apiVersion: v1, kind: ConfigMap, metadata: {name: m}, data: {empty: "", added: theirs, version: v2.0.0}}`
+	bundles[1].Extra["manifests/map.yaml"] = `{apiVersion: v1, kind: ConfigMap, metadata: {name: m}, data: {empty: "", sample: CHANGE-ME, added: theirs, version: v2.0.0}}`
 	op := install(t, bundles)
 	secret, configMap := &corev1.Secret{ObjectMeta: within(pkg, "s")}, &corev1.ConfigMap{ObjectMeta: within(pkg, "m")}
 	filled := corev1ac.Secret("s", pkg+"-system").WithStringData(map[string]string{"applied": "mine"})
@@ -98,7 +98,9 @@ func TestFilledPlaceholdersStay(t *testing.T) {
 			secret.Data[key] = []byte("mine")
 		}
 	})
-	env.Edit(t, configMap, func() { configMap.Data["empty"], configMap.Data["added"] = "mine", "mine" })
+	env.Edit(t, configMap, func() {
+		configMap.Data["empty"], configMap.Data["sample"], configMap.Data["added"] = "mine", "mine", "mine"
+	})
 
 	// A repair of each shows in its label coming back.
 	requireKept := func(version string) {
@@ -109,7 +111,7 @@ func TestFilledPlaceholdersStay(t *testing.T) {
 		}
 		mine := []byte("mine")
 		require.Equal(t, map[string][]byte{"empty": mine, "sample": mine, "spelled": mine, "applied": mine, "version": []byte(version)}, secret.Data)
-		require.Equal(t, map[string]string{"empty": "mine", "added": "mine", "version": version}, configMap.Data)
+		require.Equal(t, map[string]string{"empty": "mine", "sample": "mine", "added": "mine", "version": version}, configMap.Data)
 	}
 	requireKept("v1.0.0")
 	setVersion(t, op, "2.0.0")
