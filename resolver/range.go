@@ -15,7 +15,12 @@ type Range struct {
 	text        string
 	constraints *masterminds.Constraints
 	pin         *semver.Version
+	// rebuilds is set where the pin also holds its version with any build metadata.
+	rebuilds bool
 }
+
+// Only returns the range that holds one version, and none of its rebuilds.
+func Only(v semver.Version) Range { return Range{text: v.String(), pin: &v} }
 
 // ParseRange reads an exact version or a range as Helm does: 1.2.3, v1.2.3, 1.2,
 // 1.x, ~1.2, ^1, ">=1, <2" and alternatives joined by ||. A range leaves
@@ -28,7 +33,7 @@ func ParseRange(text string) (Range, error) {
 	}
 	bare := strings.TrimPrefix(strings.TrimSpace(strings.TrimPrefix(text, "=")), "v")
 	if pin, err := semver.Parse(bare); err == nil {
-		return Range{text: text, pin: &pin}, nil
+		return Range{text: text, pin: &pin, rebuilds: len(pin.Build) == 0}, nil
 	}
 	constraints, err := masterminds.NewConstraint(text)
 	if err != nil {
@@ -41,7 +46,7 @@ func ParseRange(text string) (Range, error) {
 func (r Range) Contains(v semver.Version) bool {
 	switch {
 	case r.pin != nil:
-		return r.pin.Equals(v) && (len(r.pin.Build) == 0 || slices.Equal(r.pin.Build, v.Build))
+		return r.pin.Equals(v) && (r.rebuilds || slices.Equal(r.pin.Build, v.Build))
 	case r.constraints == nil:
 		return true
 	}

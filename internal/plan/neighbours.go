@@ -98,7 +98,7 @@ func (n *neighbours) foresee(op *v1alpha1.Operator, other *resolver.Operator) {
 	if err != nil || other.Unsettled {
 		return
 	}
-	if stop := stopover(op, true); stop != "" {
+	if stop := stopover(op, nil); stop != "" {
 		request.Version, _ = resolver.ParseRange(stop)
 	}
 	request.RequireDependencies, request.Cluster = false, bare{n}

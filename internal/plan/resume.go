@@ -10,6 +10,7 @@ import (
 
 	"github.com/blang/semver/v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -74,16 +75,16 @@ func (p *planner) findRecord() (err error) {
 	if p.record == nil {
 		return nil
 	}
-	resumed := restored(&p.record.BundleFacts, v1alpha1.BundleSource{})
-	if resumed == nil || p.request.IgnoreEdges && !p.request.Version.Contains(resumed.Bundle.Version) {
+	p.resumed = restored(&p.record.BundleFacts, v1alpha1.BundleSource{})
+	if p.resumed == nil {
 		return nil
 	}
-	p.resumed = resumed
 	if p.origin == nil {
 		p.origin = p.record.Origin.DeepCopy()
 	}
 	if p.origin == nil {
-		p.origin = &v1alpha1.Origin{Catalog: resumed.Catalog}
+		// The selector was not recorded, so only one that a person has written counts as an edit.
+		p.origin = &v1alpha1.Origin{Catalog: p.resumed.Catalog, Selector: metav1.FormatLabelSelector(nil)}
 	}
 	return nil
 }
@@ -98,9 +99,13 @@ func (p *planner) base() *placement {
 
 // resume plans from the recorded version. That is installed first where the
 // catalog still has it. Otherwise the first hop is one that an edge leads to.
+// A spec that ignores edges and excludes that version jumps from it at once.
 func (p *planner) resume(ctx context.Context) (*resolver.Plan, error) {
-	route, err := p.routeThroughRecord(ctx)
 	version := p.resumed.Bundle.Version
+	if p.request.IgnoreEdges && !p.request.Version.Contains(version) {
+		return p.routeFrom(ctx, p.resumed)
+	}
+	route, err := p.routeThroughRecord(ctx)
 	note := fmt.Sprintf("The cluster has objects of %s %s, so that is where it starts.", p.op.Spec.PackageName, version)
 	if failure, ok := errors.AsType[*resolver.Failure](err); ok && !failure.Waiting {
 		failure.Message = fmt.Sprintf("%s\n%s\nTo start elsewhere, set upgrade.edges: Ignore and a version other than %s.", note, failure.Message, version)
@@ -113,14 +118,14 @@ func (p *planner) resume(ctx context.Context) (*resolver.Plan, error) {
 
 func (p *planner) routeThroughRecord(ctx context.Context) (*resolver.Plan, error) {
 	request := p.request
-	request.Version, _ = resolver.ParseRange(p.resumed.Bundle.Version.String())
+	request.Version = resolver.Only(p.resumed.Bundle.Version)
 	request.Channel = ""
 	first, err := resolver.Resolve(ctx, request)
 	failure, _ := errors.AsType[*resolver.Failure](err)
 	if err != nil && (failure == nil || failure.Reason != v1alpha1.ReasonVersionNotFound) {
 		return nil, err
 	}
-	if err != nil || !p.resumed.hasVersionOf(first.Target) {
+	if err != nil {
 		route, err := p.routeFrom(ctx, p.resumed)
 		if err == nil && len(route.Path) == 0 {
 			return nil, &resolver.Failure{Reason: v1alpha1.ReasonNoUpgradePath, Message: "No catalog has that version, or an edge from it that the spec allows."}
@@ -128,9 +133,7 @@ func (p *planner) routeThroughRecord(ctx context.Context) (*resolver.Plan, error
 		return route, err
 	}
 	start := first.Target
-	if p.resumed.Channel != "" {
-		start.Channel = p.resumed.Channel
-	}
+	start.Channel = p.resumed.Channel
 	route, err := p.routeFrom(ctx, p.placed(start))
 	if err != nil {
 		return nil, err

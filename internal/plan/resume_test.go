@@ -45,7 +45,19 @@ func TestResume(t *testing.T) {
 		s.remove("main")
 		s.publish("other", "1.0.0 @theirs:1", "9.0.0 <1.0.0")
 	}
+	ignoring := func(s *stage) {
+		s.op.Spec.Upgrade.Edges, s.op.Spec.Version = v1alpha1.Ignore, ">=2"
+	}
 	tell(t, kept, []story{
+		{"a jump waits for approval", both(ignoring, manual), "nothing, ApprovalRequired"},
+		{"a jump waits for its window", both(ignoring, closed), "nothing, OutsideWindow"},
+		{"a jump keeps to the catalog", both(ignoring, stranger), "nothing, CatalogUnavailable"},
+		{"a record with no origin keeps to its catalog", both(stranger, func(s *stage) { s.record.Origin = nil }), "nothing, CatalogUnavailable"},
+		{"a record with no channel", func(s *stage) {
+			s.record.Channel = ""
+			s.publish("main", "9.0.0 #v9", "1.0.0 #alpha #stable", "1.1.0-rc <1.0.0 #alpha")
+		}, "a:1.0.0 from main"},
+		{"a rebuild waits for approval", both(manual, func(s *stage) { s.publish("main", "1.0.0", "1.0.0+2 <1.0.0") }), "a:1.0.0 from main, ApprovalRequired"},
 		{"an upgrade waits for approval", manual, "a:1.0.0 from main, ApprovalRequired"},
 		{"an approval is of the hops", func(s *stage) { s.op.Spec.Upgrade.ApprovedVersion = "2.0.0" }, "a:2.0.0 from main, ApprovalRequired"},
 		{"an upgrade waits for its window", closed, "a:1.0.0 from main, OutsideWindow"},
@@ -60,4 +72,16 @@ func TestResume(t *testing.T) {
 		{"another selector chooses the stranger", both(stranger, func(s *stage) { s.selectOnly("other") }), "a:9.0.0 from other"},
 		{"the catalog has another name", func(s *stage) { s.rename("main", "renamed") }, "a:3.0.0 from renamed"},
 	})
+}
+
+func TestResumedDependencyReachesTheVersionThatItWasChosenIn(t *testing.T) {
+	s := newStage(t)
+	kept(s)
+	s.publish("main", "1.0.0", "2.0.0 <1.0.0", "3.0.0 <2.0.0 ^1.0.0")
+	s.op.Labels = map[string]string{v1alpha1.DependencyLabel: "true"}
+	s.op.Annotations = map[string]string{firstVersionAnnotation: "2.0.0"}
+	assert.Equal(t, []string{"1.0.0", "2.0.0", "3.0.0"}, s.decide().Resolution.Path)
+	s.begin()
+	s.finish()
+	assert.Equal(t, []string{"2.0.0", "3.0.0"}, s.decide().Resolution.Path)
 }

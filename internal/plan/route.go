@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/blang/semver/v4"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -123,7 +124,7 @@ func (p *planner) route(ctx context.Context) (route *resolver.Plan, err error) {
 // stop at first, such as an approved one, the way leads through it.
 func (p *planner) routeFrom(ctx context.Context, from *placement) (*resolver.Plan, error) {
 	route, err := p.resolve(ctx, from, p.request.Version)
-	stop := stopover(p.op, from == nil)
+	stop := stopover(p.op, from)
 	if err != nil || stop == "" || len(route.Path) == 0 {
 		return route, err
 	}
@@ -157,19 +158,22 @@ func (p *planner) liesOnTheWay(stop, from, end, best resolver.Choice) bool {
 }
 
 // stopover is the version that op should reach before any later one, or "".
-func stopover(op *v1alpha1.Operator, firstInstall bool) string {
-	switch {
-	case NeedsApproval(op):
+// from is nil for a first install.
+func stopover(op *v1alpha1.Operator, from *placement) string {
+	if NeedsApproval(op) {
 		return op.Spec.Upgrade.ApprovedVersion
-	case firstInstall && automatic(op):
-		return op.Annotations[firstVersionAnnotation]
+	}
+	// Over kept data, a dependency may start below the version that it was chosen in.
+	chosen, err := semver.Parse(op.Annotations[firstVersionAnnotation])
+	if err == nil && automatic(op) && (from == nil || catalog.Compare(from.Bundle.Version, chosen) < 0) {
+		return chosen.String()
 	}
 	return ""
 }
 
 // thence extends a route from its end to the spec's target. It is nil if there is no way.
 func (p *planner) thence(ctx context.Context, first *resolver.Plan) *resolver.Plan {
-	rest, err := p.resolve(ctx, p.placed(first.Target), p.request.Version)
+	rest, err := p.resolve(ctx, p.placed(first.Path[len(first.Path)-1]), p.request.Version)
 	if err != nil {
 		return nil
 	}

@@ -71,7 +71,7 @@ func (s *stage) digest(content string) string {
 	return digest
 }
 
-// publish adds or replaces a Catalog. A bundle is "VERSION [<REPLACED] [@IMAGE]
+// publish adds or replaces a Catalog. A bundle is "VERSION [<REPLACED] [^SKIPPED] [@IMAGE]
 // [#CHANNEL]...", of the package a. Its image is a:VERSION, and its channel stable.
 // The first channel is the default. With no bundle, the catalog has another package.
 func (s *stage) publish(name string, bundles ...string) *v1alpha1.Catalog {
@@ -90,6 +90,8 @@ func (s *stage) publish(name string, bundles ...string) *v1alpha1.Catalog {
 			switch word[0] {
 			case '<':
 				entry["replaces"] = "a.v" + word[1:]
+			case '^':
+				entry["skips"] = []string{"a.v" + word[1:]}
 			case '@':
 				image = word[1:]
 			case '#':
