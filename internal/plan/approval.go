@@ -3,8 +3,10 @@ package plan
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/catalog"
 	"github.com/waybill-dev/waybill/resolver"
 )
 
@@ -47,11 +49,8 @@ func (p *planner) approvedDigest() string {
 
 // digestIsFor reports whether approvedDigest says which content a new version must have.
 func (p *planner) digestIsFor(hop resolver.Choice) bool {
-	named := p.approved
-	if !named.Exact() {
-		named = p.request.Version
-	}
-	return p.approvedDigest() != "" && named.Exact() && named.Contains(hop.Bundle.Version)
+	names := func(r resolver.Range) bool { return r.Exact() && r.Contains(hop.Bundle.Version) }
+	return p.approvedDigest() != "" && (names(p.approved) || names(p.request.Version))
 }
 
 // unapproved holds a hop until its version is approved, and its content too where
@@ -62,14 +61,28 @@ func (p *planner) unapproved(ctx context.Context, hop *placement) Obstacle {
 	}
 	replaced := p.replacedBy(hop.Choice)
 	differs := replaced != nil && (hop.digest == "" || hop.digest != replaced.digest)
-	if (differs || p.digestIsFor(hop.Choice)) && (hop.digest == "" || hop.digest != p.approvedDigest()) {
+	named := hop.digest != "" && hop.digest == p.op.Spec.Upgrade.ApprovedDigest // Even a spent digest approves its own content.
+	if (differs || p.digestIsFor(hop.Choice)) && !named {
 		return Obstacle{Reason: v1alpha1.ReasonApprovalRequired, Message: p.describeContent(hop, replaced)}
 	}
 	if p.base().hasVersionOf(hop.Choice) || p.versionApproved(ctx, hop.Choice) {
 		return Obstacle{}
 	}
-	return Obstacle{Reason: v1alpha1.ReasonApprovalRequired, Message: fmt.Sprintf(
-		"%s waits for approval: set spec.upgrade.approvedVersion to it or to a version that it leads to, or run `waybill approve %s`", hop.Bundle.Version, p.op.Name)}
+	return Obstacle{Reason: v1alpha1.ReasonApprovalRequired, Message: p.describeVersion(hop)}
+}
+
+func (p *planner) describeVersion(hop *placement) string {
+	message := fmt.Sprintf("%s waits for approval: set spec.upgrade.approvedVersion to it or to a version that it leads to, or run `waybill approve %s`",
+		hop.Bundle.Version, p.op.Name)
+	c := p.catalog(hop.Catalog)
+	if c == nil || !p.pending(p.approved) {
+		return message
+	}
+	pkg := c.Index.Package(p.op.Spec.PackageName)
+	if pkg == nil || slices.ContainsFunc(pkg.Bundles, func(b *catalog.Bundle) bool { return p.approved.Contains(b.Version) }) {
+		return message
+	}
+	return fmt.Sprintf("%s. Catalog %s has no version %s, so that approves nothing", message, hop.Catalog, p.approved)
 }
 
 func (p *planner) describeContent(hop, replaced *placement) string {
@@ -84,20 +97,25 @@ func (p *planner) describeContent(hop, replaced *placement) string {
 	if replaced != nil && replaced.digest != "" && replaced.digest != hop.digest {
 		instead = "the cluster has " + replaced.digest
 	}
-	return fmt.Sprintf("%s waits for approval of other content: catalog %s has %s for it, and %s. "+
-		"Set spec.upgrade.approvedDigest to the first, or run `waybill approve %s`", version, hop.Catalog, hop.digest, instead, p.op.Name)
+	remedy := "Set spec.upgrade.approvedDigest to the first"
+	if NeedsApproval(p.op) {
+		remedy += fmt.Sprintf(", or run `waybill approve %s`", p.op.Name)
+	}
+	return fmt.Sprintf("%s waits for approval of other content: catalog %s has %s for it, and %s. %s", version, hop.Catalog, hop.digest, instead, remedy)
+}
+
+// pending reports whether a range names one version, and that is not the one that the data last saw.
+func (p *planner) pending(named resolver.Range) bool {
+	return named.Exact() && (p.base() == nil || !named.Contains(p.base().Bundle.Version))
 }
 
 // versionApproved reports whether a hop is on the way to a bundle that a person
 // has named. An approval ends where it is met, so it does not cover a later rebuild.
 func (p *planner) versionApproved(ctx context.Context, hop resolver.Choice) bool {
-	pending := func(named resolver.Range) bool {
-		return named.Exact() && (p.base() == nil || !named.Contains(p.base().Bundle.Version))
-	}
 	switch {
-	case !NeedsApproval(p.op), p.base() == nil && !p.approved.Exact(), pending(p.request.Version):
+	case !NeedsApproval(p.op), p.base() == nil && !p.approved.Exact(), p.pending(p.request.Version):
 		return true
-	case !pending(p.approved):
+	case !p.pending(p.approved):
 		return false
 	case p.approved.Contains(hop.Bundle.Version):
 		return true

@@ -148,6 +148,21 @@ func TestApprovalOfContent(t *testing.T) {
 			s.publish("own", "1.0.0", "2.0.0 <1.0.0", "3.0.0 <2.0.0 @other")
 			s.approve("3.0.0", "a:3.0.0")
 		}, "a:2.0.0 from own, ApprovalRequired"},
+		{"a new pin must have the approved content", func(s *stage) {
+			s.publish("own", "1.0.0", "2.0.0 <1.0.0 @other")
+			s.approve("1.0.0", "a:2.0.0")
+			s.setVersion("2.0.0")
+		}, held},
+		{"content that was installed before can be approved again", func(s *stage) {
+			s.approve("1.0.0", "a:1.0.0")
+			s.settle()
+			s.op.Spec.Upgrade.Approval = v1alpha1.ApprovalAutomatic
+			s.approve("", "")
+			s.repoint()
+			s.expect("other from own")
+			s.approve("1.0.0", "a:1.0.0")
+			s.publish("own", "1.0.0")
+		}, "a:1.0.0 from own"},
 		{"a digest that was installed stands in no way", func(s *stage) {
 			s.publish("own", "1.0.0", "2.0.0 <1.0.0", "3.0.0 <2.0.0", "4.0.0 <3.0.0")
 			s.approve("2.0.0", "a:2.0.0")
@@ -184,6 +199,46 @@ func TestFailedHopIsNotReplacedByOtherContentUnapproved(t *testing.T) {
 	assert.Equal(t, "a:2.0.0", d.Deployment.Spec.Source.Location())
 	s.approve("2.0.0", "other")
 	s.expect("other from own")
+}
+
+func TestRolledBackHopIsNotReplacedByOtherContentUnapproved(t *testing.T) {
+	s := newStage(t)
+	s.publish("own", "1.0.0")
+	s.settle()
+	s.approve("2.0.0", "")
+	s.publish("own", "1.0.0", "2.0.0 <1.0.0")
+	s.decide()
+	s.begin()
+	s.rollBack()
+	before := s.deployment.Spec.DeepCopy()
+	s.publish("own", "1.0.0", "2.0.0 <1.0.0 @other")
+	for range 2 {
+		d := s.decide()
+		assert.Equal(t, v1alpha1.ReasonApprovalRequired, d.Hold.Reason)
+		assert.Equal(t, *before, d.Deployment.Spec)
+	}
+	s.approve("2.0.0", "other")
+	s.expect("other from own")
+}
+
+func TestHoldSaysThatApprovedVersionIsNotListed(t *testing.T) {
+	s := newStage(t)
+	s.publish("own", "1.0.0")
+	s.settle()
+	s.publish("own", "1.0.0", "2.0.0 <1.0.0")
+	s.approve("2.99.0", "")
+	assert.Contains(t, s.settle().Hold.Message, "Catalog own has no version 2.99.0")
+	s.approve("1.0.0", "")
+	s.publish("own", "2.0.0 <1.0.0")
+	assert.NotContains(t, s.settle().Hold.Message, "has no version")
+}
+
+func TestHoldOffersApproveOnlyWhereThatWorks(t *testing.T) {
+	s := newStage(t)
+	s.publish("own", "1.0.0")
+	s.setVersion("1.0.0")
+	s.approve("", "other")
+	assert.NotContains(t, s.expect("nothing, ApprovalRequired").Hold.Message, "waybill approve")
 }
 
 func TestOtherContentPassesEveryHold(t *testing.T) {

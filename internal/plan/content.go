@@ -63,7 +63,16 @@ func (p *planner) replacedBy(hop resolver.Choice) *placement {
 	if applied := p.applied(); NeedsApproval(p.op) && applied.hasVersionOf(hop) {
 		return applied
 	}
+	if p.replacesApprovedHop(hop) {
+		return p.rolling
+	}
 	return nil
+}
+
+// replacesApprovedHop reports whether a hop has the version of one that was approved
+// and has started. After a rollback, only the BundleDeployment's spec remembers that one.
+func (p *planner) replacesApprovedHop(hop resolver.Choice) bool {
+	return NeedsApproval(p.op) && p.rolling.hasVersionOf(hop) && p.started()
 }
 
 // hasInstalledContent reports whether a hop changes nothing but a reference.

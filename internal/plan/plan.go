@@ -129,7 +129,7 @@ func (p *planner) along(ctx context.Context, route *resolver.Plan, next *placeme
 		p.provide(d, route)
 	case p.hold(d, p.holdsOn(next, p.unapproved(ctx, next))):
 		// A hop that was asked for and has not started is taken back, or it would start whenever it could.
-		if p.installed != nil && (p.rolling == nil || !p.applying()) {
+		if p.installed != nil && (p.rolling == nil || !p.applying()) && !p.replacesApprovedHop(next.Choice) {
 			bundle, d.Final = p.installed, p.fulfilled()
 			if staying, err := p.stayingAt(ctx, p.installed.Choice); err == nil {
 				p.provide(d, staying)
