@@ -80,6 +80,18 @@ func (r *resolution) cameFrom(pkg *catalog.Package) string {
 	return ""
 }
 
+// channelToKeep names the channel that the Operator has come from once it has a
+// hop. It is "" where several list the hop and nothing chose among them but the
+// order of their names, which must not decide what is followed from then on.
+func (r *resolution) channelToKeep(t *target, hop *catalog.Bundle) string {
+	found, pkg := t.channelOf(hop), r.packageIn(t.Catalog)
+	chosen := found == r.Channel || found == pkg.DefaultChannel || r.Installed != nil && found == r.Installed.Channel
+	if chosen || len(channelsListing(pkg, hop)) == 1 {
+		return found
+	}
+	return ""
+}
+
 // channelNote says so where an Operator follows none of the channels that list
 // its bundle, because it is not known which of them it came from.
 func (r *resolution) channelNote(t *target) []string {

@@ -135,7 +135,7 @@ func isBrief(f *Failure) bool {
 func (r *resolution) plan(t *target) (*Plan, error) {
 	plan := &Plan{Target: t.Choice, Deprecations: r.deprecations(t)}
 	for _, hop := range t.path {
-		plan.Path = append(plan.Path, Choice{Bundle: hop, Catalog: t.Catalog, Channel: t.channelOf(hop)})
+		plan.Path = append(plan.Path, Choice{Bundle: hop, Catalog: t.Catalog, Channel: r.channelToKeep(t, hop)})
 	}
 	plan.HeldBack, plan.Notes = r.explainChoice(t)
 	if len(t.path) > 0 {

@@ -137,6 +137,16 @@ func TestOperatorKeepsToItsChannel(t *testing.T) {
 	})
 }
 
+func TestPinChoosesNoChannelByItsName(t *testing.T) {
+	s := newStage(t)
+	s.publish("own", "2.0.0 #v2", "1.0.0 #alpha #stable")
+	s.setVersion("1.0.0")
+	s.settle()
+	s.publish("own", "2.0.0 #v2", "1.0.0 #alpha #stable", "1.1.0-rc <1.0.0 #alpha")
+	s.setVersion("")
+	s.expect("a:1.0.0 from own")
+}
+
 // An edit of the spec would have the hop tried again, which restarts pods.
 func TestRolledBackHopOfTheFirstReleaseKeepsItsSpec(t *testing.T) {
 	s := newStage(t)
