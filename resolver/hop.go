@@ -123,9 +123,12 @@ func (r *resolution) findPromises() []promise {
 		}
 		for b := range o.current {
 			for i := range b.Requires {
-				switch req := &b.Requires[i]; {
-				case !r.concerns(req):
-				case now.holds(req, b):
+				req := &b.Requires[i]
+				concerns := r.concerns(req)
+				holds := concerns && now.holds(req, b)
+				switch {
+				case r.passOverCostlyRule(), !concerns:
+				case holds:
 					promises = append(promises, promise{o, b, req, false})
 				case installed == nil:
 					promises = append(promises, promise{o, b, req, true})
@@ -135,6 +138,17 @@ func (r *resolution) findPromises() []promise {
 	}
 	slices.SortStableFunc(promises, func(a, b promise) int { return byName(a.operator, b.operator) })
 	return promises
+}
+
+// passOverCostlyRule lets the search go on where another Operator's rule has halted
+// it, and reports whether one had. That Operator reports the rule itself.
+func (r *resolution) passOverCostlyRule() bool {
+	f := r.haltedBy()
+	if f == nil || f.Reason != ReasonSearchLimit || r.steps > maxSteps {
+		return false
+	}
+	r.halted = nil
+	return true
 }
 
 // concerns reports whether the choice of the requested package can matter to req.

@@ -63,6 +63,8 @@ type Plan struct {
 	// Needs are the direct and indirect dependencies of the first hop, or of the
 	// installed bundle when Path is empty, providers first.
 	Needs []Need
+	// MayNeedMore is set where a limit kept the installed bundle's requirements from being evaluated.
+	MayNeedMore bool
 	// HeldBack says which better bundle was passed over for a dependent's sake.
 	HeldBack string
 	// Notes say which other better bundles were passed over, and why.

@@ -158,6 +158,7 @@ func (r *resolution) plan(t *target) (*Plan, error) {
 		plan.Notes = append(plan.Notes, oneLine(unmet.Message))
 	}
 	plan.Needs = w.needs()
+	plan.MayNeedMore = r.halted != nil
 	return plan, nil
 }
 

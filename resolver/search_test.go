@@ -282,3 +282,15 @@ func TestAPIIsMetByAnOperatorThatWasJustCreated(t *testing.T) {
 	req.Cluster = unindexed{Fixed(&Operator{Name: "my-b", Package: "b", Wanted: req.Catalogs[0].Index.Package("b").Bundles})}
 	assert.Equal(t, "1.0.0\nneed b 1.0.0 my-b pending", answer(Resolve(t.Context(), req)))
 }
+
+func TestStoredRulePastALimitStopsNoOtherOperator(t *testing.T) {
+	rule := strings.Repeat("true && ", 5000) + "true"
+	dependent, err := catalog.NewBundle("b", "b.v1.0.0", "1.0.0", "example.com/b:1.0.0", []catalog.Property{
+		{Type: "olm.constraint", Value: onRule(rule)},
+		{Type: "olm.constraint", Value: onPackage("a", "<3.0.0")},
+	})
+	require.NoError(t, err)
+	req := (&scenario{catalog: "a 1.0.0 \n a 2.0.0; replaces 1.0.0 \n a 3.0.0; replaces 2.0.0", installed: "1.0.0"}).request(t)
+	req.Cluster = Fixed(&Operator{Name: "my-b", Package: "b", Installed: dependent})
+	assert.Equal(t, "2.0.0\nheld: a 3.0.0 would break Operator my-b: b 1.0.0 needs a <3.0.0.", answer(Resolve(t.Context(), req)))
+}

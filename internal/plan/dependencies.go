@@ -36,8 +36,18 @@ func firstCatalog(op *v1alpha1.Operator, selected []resolver.Catalog) string {
 // is of op's namespace, and its rights were chosen for op's bundle alone.
 func limited(op *v1alpha1.Operator) bool { return op.Spec.Install.ServiceAccountName != "" }
 
-// askFor stalls an Operator under an account until a person has created what its route needs.
-func askFor(missing []string) Obstacle {
+// Withheld stalls an Operator under an account until a person has created what it
+// needs. It is the zero Obstacle for any other, and where nothing is missing.
+func Withheld(op *v1alpha1.Operator, needs []resolver.Need) Obstacle {
+	var missing []string
+	for _, need := range needs {
+		if need.Operator == "" {
+			missing = append(missing, need.Bundle.String())
+		}
+	}
+	if !limited(op) || len(missing) == 0 {
+		return Obstacle{}
+	}
 	return Obstacle{Reason: v1alpha1.ReasonDependencyMissing, Stalled: true, Message: "it needs what is not installed: " + strings.Join(missing, ", ") +
 		". Create an Operator for each. Under install.serviceAccountName none is created, since it would get more rights than the account has"}
 }
@@ -46,16 +56,12 @@ func askFor(missing []string) Obstacle {
 // exist. Where it may not create them, the decision waits for a person to.
 func (p *planner) provide(d *Decision, route *resolver.Plan) {
 	var dependencies []v1alpha1.Dependency
-	var withheld []string
+	wantsMore := !p.request.RequireDependencies && !p.op.Spec.Paused && p.op.DeletionTimestamp == nil
 	for _, need := range route.Needs {
 		pkg := need.Bundle.Package
 		dependency := v1alpha1.Dependency{Name: need.Operator, Package: pkg, Version: need.Bundle.Version.String()}
 		if dependency.Name == "" {
-			if p.request.RequireDependencies || p.op.Spec.Paused || p.op.DeletionTimestamp != nil {
-				continue
-			}
-			if limited(p.op) {
-				withheld = append(withheld, need.Bundle.String())
+			if !wantsMore || limited(p.op) {
 				continue
 			}
 			missing := p.NewDependency(p.op, need)
@@ -64,8 +70,9 @@ func (p *planner) provide(d *Decision, route *resolver.Plan) {
 		dependencies = append(dependencies, dependency)
 	}
 	// Until a rollout is done, another bundle may still run, and has its needs.
-	// So may one that was rebuilt from status, with no entry left to say what it needs.
-	if b := p.current(); b != nil && (len(route.Path) > 0 || !p.atRest() || p.listed(b.Catalog, b.Bundle.Package, b.Bundle.Version.String()) == nil) {
+	// So may one that was rebuilt from status, with no entry left to say what it needs,
+	// and one with a rule that is past a limit.
+	if b := p.current(); b != nil && (len(route.Path) > 0 || !p.atRest() || route.MayNeedMore || p.listed(b.Catalog, b.Bundle.Package, b.Bundle.Version.String()) == nil) {
 		for _, old := range p.op.Status.Dependencies {
 			if !slices.ContainsFunc(dependencies, func(d v1alpha1.Dependency) bool { return d.Package == old.Package }) {
 				dependencies = append(dependencies, old)
@@ -74,8 +81,8 @@ func (p *planner) provide(d *Decision, route *resolver.Plan) {
 	}
 	slices.SortFunc(dependencies, func(a, b v1alpha1.Dependency) int { return strings.Compare(a.Package, b.Package) })
 	d.Dependencies = dependencies
-	if len(withheld) > 0 {
-		d.Wait = askFor(withheld)
+	if wantsMore {
+		d.Wait = Withheld(p.op, route.Needs)
 	}
 }
 

@@ -1,0 +1,27 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
+)
+
+// An earlier release had no limit on rules, and may have installed a dependency for such a one.
+func TestDependencyOfARuleThatIsNotEvaluatedStays(t *testing.T) {
+	s := newStage(t)
+	s.publish("own", "1.0.0")
+	s.settle()
+	rule := strings.Repeat("true && ", 5000) + "true"
+	stored := []v1alpha1.Property{{Type: "olm.constraint", Value: fmt.Sprintf(`{"cel":{"rule":%q}}`, rule)}}
+	s.deployment.Status.Installed.Spec.Bundle.Properties = stored
+	s.deployment.Status.ObservedGeneration = s.deployment.Generation
+	s.op.Status.Dependencies = []v1alpha1.Dependency{{Name: "b", Package: "b", Version: "1.0.0"}}
+
+	d := s.decide()
+	assert.Contains(t, d.Resolution.Message, "is not evaluated")
+	assert.Equal(t, s.op.Status.Dependencies, d.Dependencies)
+}
