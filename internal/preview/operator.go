@@ -31,6 +31,7 @@ func (p *Previewer) Approving(ctx context.Context, op *v1alpha1.Operator, versio
 	if !decision.Resolved() || version == "" && len(decision.Path) == 0 {
 		return p.follow(ctx, op, decision, "")
 	}
+	named := version != ""
 	version = cmp.Or(version, decision.Resolution.Version)
 	op = op.DeepCopy()
 	op.Spec.Upgrade.ApprovedVersion, op.Spec.Upgrade.ApprovedDigest = version, ""
@@ -46,6 +47,13 @@ func (p *Previewer) Approving(ctx context.Context, op *v1alpha1.Operator, versio
 	if last < 0 {
 		approved.Path = nil
 		return p.follow(ctx, op, approved, "")
+	}
+	// With its version approved, the first hop waits only for its content, and the spec has room for one digest.
+	if last > 0 && approved.Hold.Reason == v1alpha1.ReasonApprovalRequired {
+		if named {
+			return nil, fmt.Errorf("other content under %s comes before %s, so nothing was approved. Approve that version first", approved.Path[0].Bundle.Version, version)
+		}
+		last = 0
 	}
 	return p.approvingContent(ctx, op, approved.Path[last])
 }
@@ -151,7 +159,14 @@ func (p *Previewer) stalledWait(ctx context.Context, op *v1alpha1.Operator, deci
 }
 
 func (p *Previewer) addDependencies(ctx context.Context, preview *Preview, op *v1alpha1.Operator, needs []resolver.Need) error {
+	withheld := plan.Withheld(op, needs)
+	if preview.Stalled == "" {
+		preview.Stalled = withheld.Message
+	}
 	for _, need := range needs {
+		if withheld.Stalled && need.Operator == "" {
+			continue
+		}
 		if slices.ContainsFunc(preview.Dependencies, func(d Dependency) bool { return d.Package == need.Bundle.Package }) {
 			continue
 		}
@@ -163,7 +178,36 @@ func (p *Previewer) addDependencies(ctx context.Context, preview *Preview, op *v
 		if need.Operator != "" {
 			continue
 		}
-		if err := (&walk{Previewer: p}).step(ctx, preview, p.world.DeploymentAt(missing, need.Choice)); err != nil {
+		if err := p.install(ctx, preview, missing, need.Choice); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// install adds the rollouts of a new dependency. Over kept data, it starts at the
+// version that the cluster records, and takes each hop to the chosen bundle.
+func (p *Previewer) install(ctx context.Context, preview *Preview, dependency *v1alpha1.Operator, chosen resolver.Choice) error {
+	hops := []resolver.Choice{chosen}
+	if record, err := p.world.Recorded(dependency); err == nil && record != nil {
+		dependency.Generation = 1 // As it is once created, which marks it as unedited.
+		decision, err := p.decide(ctx, dependency)
+		if err != nil {
+			return err
+		}
+		if !decision.Resolved() {
+			why := fmt.Sprintf("it needs Operator %s, which would not start: %s", dependency.Name, decision.Resolution.Message)
+			preview.Stalled = cmp.Or(preview.Stalled, why)
+			return nil
+		}
+		hops = decision.Path
+		if last := indexOfVersion(hops, chosen.Bundle.Version.String()); last >= 0 {
+			hops = hops[:last+1]
+		}
+	}
+	w := &walk{Previewer: p}
+	for _, hop := range hops {
+		if err := w.step(ctx, preview, p.world.DeploymentAt(dependency, hop)); err != nil || w.lost {
 			return err
 		}
 	}
