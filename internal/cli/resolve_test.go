@@ -110,7 +110,7 @@ func TestResolveCorpusDependencies(t *testing.T) {
 		dbaas-operator ack-rds-controller service-binding-operator eclipse-che shipwright-operator l5-operator`) {
 		options.Dirs = append(options.Dirs, filepath.Join(corpus, "bundles", dir))
 	}
-	published, err := publish.Publish(t.Context(), options)
+	published, err := publish.Add(t.Context(), options)
 	require.NoError(t, err)
 
 	for request, want := range map[string]string{

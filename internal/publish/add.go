@@ -26,7 +26,7 @@ const (
 // Add adds bundles to the catalog at the tag, and keeps all else that it holds.
 // It pushes nothing unless every bundle can be added, and moves the bundles' tags last.
 func Add(ctx context.Context, options Options) (*Result, error) {
-	p, err := prepare(ctx, options, checkEntry)
+	p, err := prepare(ctx, options)
 	if err != nil {
 		return nil, err
 	}

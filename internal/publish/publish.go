@@ -65,16 +65,6 @@ type Bundle struct {
 	Image string `json:"image"`
 }
 
-// Publish pushes a catalog of these bundles and no others, in place of whatever the tag
-// holds. Like PushCatalog, it does not judge the catalog's entries.
-func Publish(ctx context.Context, options Options) (*Result, error) {
-	p, err := prepare(ctx, options, func(context.Context, *entry) error { return nil })
-	if err != nil {
-		return nil, err
-	}
-	return p.overwrite(ctx)
-}
-
 // publication is one run, whose bundles have been read.
 type publication struct {
 	Options
@@ -86,8 +76,8 @@ type publication struct {
 	catalogWarnings []string
 }
 
-// prepare sends nothing. A bundle that fails check counts as one that cannot be read.
-func prepare(ctx context.Context, options Options, check func(context.Context, *entry) error) (*publication, error) {
+// prepare sends nothing.
+func prepare(ctx context.Context, options Options) (*publication, error) {
 	p := &publication{Options: options, prefix: strings.TrimRight(options.Registry, "/"), result: &Result{}}
 	tag := cmp.Or(options.Tag, DefaultTag)
 	if !tagPattern.MatchString(tag) {
@@ -98,7 +88,7 @@ func prepare(ctx context.Context, options Options, check func(context.Context, *
 	if p.registry, err = connect(p.result.Catalog, options.CAFile, options.Insecure); err != nil {
 		return nil, err
 	}
-	if p.entries, err = p.readAll(ctx, check); err != nil {
+	if p.entries, err = p.readAll(ctx); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -150,7 +140,7 @@ func (p *publication) finish(ctx context.Context) (*Result, error) {
 }
 
 // readAll returns the bundles in catalog order, and adds its warnings to the result.
-func (p *publication) readAll(ctx context.Context, check func(context.Context, *entry) error) ([]*entry, error) {
+func (p *publication) readAll(ctx context.Context) ([]*entry, error) {
 	dirs, err := findBundles(p.Dirs)
 	if err != nil {
 		return nil, err
@@ -165,7 +155,7 @@ func (p *publication) readAll(ctx context.Context, check func(context.Context, *
 			}
 			read[i], failures[i] = readEntry(dir, p.prefix)
 			if failures[i] == nil {
-				failures[i] = check(ctx, read[i])
+				failures[i] = checkEntry(ctx, read[i])
 			}
 			return ctx.Err()
 		})

@@ -69,7 +69,7 @@ func (b *bench) publish(ctx context.Context, subjects []subject) (ref string, er
 			return "", fmt.Errorf("copying %s %s: %w", s.name, s.version, err)
 		}
 	}
-	result, err := publish.Publish(ctx, publish.Options{Dirs: []string{dir}, Registry: b.registry.Host + "/bench"})
+	result, err := publish.Add(ctx, publish.Options{Dirs: []string{dir}, Registry: b.registry.Host + "/bench", Prune: true})
 	if err != nil {
 		return "", err
 	}

@@ -57,7 +57,7 @@ func (s *story) publishBundles(operatorImage string) (catalog string, err error)
 	if err := writeBundles(dir, operatorImage); err != nil {
 		return "", err
 	}
-	output, err := waybill("publish", dir, "--registry", s.registry, "--insecure="+strconv.FormatBool(s.insecure), "--output", "json")
+	output, err := waybill("publish", dir, "--registry", s.registry, "--insecure="+strconv.FormatBool(s.insecure), "--output", "json", "--force")
 	if err != nil {
 		return "", err
 	}

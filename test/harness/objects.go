@@ -31,7 +31,7 @@ func (e *Env) Publish(t testing.TB, name string, bundles ...fixture.Bundle) *pub
 // PublishDirs does the same for bundle folders.
 func (e *Env) PublishDirs(t testing.TB, name string, dirs ...string) *publish.Result {
 	t.Helper()
-	result, err := publish.Publish(t.Context(), publish.Options{Dirs: dirs, Registry: e.Registry.Host + "/" + name})
+	result, err := publish.Add(t.Context(), publish.Options{Dirs: dirs, Registry: e.Registry.Host + "/" + name, Prune: true})
 	require.NoError(t, err)
 	return result
 }
