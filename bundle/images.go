@@ -31,6 +31,9 @@ func namesImage(variable tree) bool {
 	return strings.HasPrefix(text(variable, "name"), "RELATED_IMAGE_")
 }
 
+// maxImagePath is how far into an object images are looked for. The path of each repeats the names above it.
+const maxImagePath = 512
+
 // imagesOf finds images by the names of their fields, so in custom resources too.
 func imagesOf(m *manifest) map[imagePlace]string {
 	images := map[imagePlace]string{}
@@ -39,6 +42,9 @@ func imagesOf(m *manifest) map[imagePlace]string {
 	}
 	var visit func(where string, t tree)
 	visit = func(where string, t tree) {
+		if len(where) > maxImagePath {
+			return
+		}
 		for key, value := range t {
 			field := strings.TrimPrefix(where+"."+key, ".")
 			isImage := key == "image" || key == "value" && namesImage(t) || key == "reference" && strings.HasSuffix(where, ".image")

@@ -90,6 +90,9 @@ func (r *renderer) checkPatchedResource(m *manifest, schema tree, unknown, probl
 // fit prunes a resource as the API server would, and says what is still wrong
 // with it: if it is private, with none of its values.
 func fit(resource, written tree, private bool) (unknown, problems []string, err error) {
+	if schemaSteps(resource, written, maxSchemaSteps) > maxSchemaSteps {
+		return nil, nil, fmt.Errorf("checking the resource and filling in its defaults takes more than the limit of %d steps", maxSchemaSteps)
+	}
 	var external apiextensionsv1.JSONSchemaProps
 	if err := decode(written, &external); err != nil {
 		return nil, nil, err
@@ -123,4 +126,47 @@ func fit(resource, written tree, private bool) (unknown, problems []string, err 
 	}
 	slices.Sort(problems)
 	return unknown, problems, nil
+}
+
+// maxSchemaSteps bounds the check of one resource. A schema of 1 KiB can multiply
+// its defaults ten times at each level, or find thousands of faults in each value.
+const maxSchemaSteps = 500_000
+
+// schemaSteps counts the work of defaulting and validating value. It stops once that is above limit.
+func schemaSteps(value any, schema tree, limit int) int {
+	properties := at(schema, "properties")
+	steps := 1 + len(properties) + len(list(schema, "required")) + len(list(schema, "enum"))
+	add := func(value any, schema tree) {
+		if steps <= limit {
+			steps += schemaSteps(value, schema, limit-steps)
+		}
+	}
+	for _, alternative := range each(schema, "allOf", "anyOf", "oneOf") {
+		add(value, alternative)
+	}
+	if negated := at(schema, "not"); negated != nil {
+		add(value, negated)
+	}
+	switch v := value.(type) {
+	case nil:
+		if fallback := schema["default"]; fallback != nil {
+			add(fallback, schema)
+		}
+	case []any:
+		for _, item := range v {
+			add(item, at(schema, "items"))
+		}
+	case tree:
+		for key := range properties {
+			if property := at(properties, key); v[key] != nil || property["default"] != nil {
+				add(v[key], property)
+			}
+		}
+		for key, item := range v {
+			if properties[key] == nil {
+				add(item, at(schema, "additionalProperties"))
+			}
+		}
+	}
+	return steps
 }

@@ -26,6 +26,9 @@ const (
 	// with them the parser's memory, before it starts. It also holds for all the
 	// files of one Budget together, with the values that their aliases add.
 	MaxMarks = 1_000_000
+	// MaxPathBytes bounds the keys on the way to each value, added up over all the
+	// values of one Budget. Whoever names values by their paths copies that much.
+	MaxPathBytes = 256 << 20
 	// Aliases may add MinAliasBytes plus AliasFactor times the file's size, up to MaxAliasBytes.
 	MinAliasBytes = 64 << 10
 	AliasFactor   = 20
@@ -35,15 +38,15 @@ const (
 var errTooDeep = fmt.Errorf("lists and mappings nest deeper than the limit of %d levels", MaxDepth)
 
 // ErrBudget says that files which share a Budget are too much together.
-var ErrBudget = fmt.Errorf("the files together hold more than the limit of %d values and punctuation marks", MaxMarks)
+var ErrBudget = errors.New("the files together hold more than the limit")
 
 // Budget bounds the memory of files that are kept together. Its zero value is
 // unspent, and it is safe for concurrent use.
-type Budget struct{ spent atomic.Int64 }
+type Budget struct{ spent, pathBytes atomic.Int64 }
 
 func (b *Budget) spend(marks int) error {
 	if b.spent.Add(int64(marks)) > MaxMarks {
-		return ErrBudget
+		return fmt.Errorf("%w of %d values and punctuation marks", ErrBudget, MaxMarks)
 	}
 	return nil
 }
@@ -63,6 +66,33 @@ func (b *Budget) Read(r io.Reader) ([]any, error) {
 	if err := b.check(data); err != nil {
 		return nil, err
 	}
+	documents, err := b.parse(data)
+	if err != nil {
+		return nil, err
+	}
+	if b.pathBytes.Add(pathBytes(documents, 0)) > MaxPathBytes {
+		return nil, fmt.Errorf("%w of %d MiB in the paths of their values: shorten the keys", ErrBudget, MaxPathBytes>>20)
+	}
+	return documents, nil
+}
+
+// pathBytes adds up the lengths of the paths to value and to all that it holds.
+func pathBytes(value any, length int64) int64 {
+	total := length
+	switch v := value.(type) {
+	case map[string]any:
+		for key, item := range v {
+			total += pathBytes(item, length+int64(len(key)))
+		}
+	case []any:
+		for _, item := range v {
+			total += pathBytes(item, length)
+		}
+	}
+	return total
+}
+
+func (b *Budget) parse(data []byte) (_ []any, err error) {
 	// YAML parsers reject some JSON: a stream of objects, \/ and surrogate pairs.
 	if documents, ok := readJSON(data); ok {
 		for i, document := range documents {
