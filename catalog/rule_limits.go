@@ -39,7 +39,8 @@ func rulesOf(requirements []Requirement) []*Rule {
 		if r.Rule != nil {
 			rules = append(rules, r.Rule)
 		}
-		rules = slices.Concat(rules, rulesOf(r.All), rulesOf(r.Any))
+		rules = append(rules, rulesOf(r.All)...)
+		rules = append(rules, rulesOf(r.Any)...)
 	}
 	return rules
 }

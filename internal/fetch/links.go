@@ -102,8 +102,11 @@ type linkFollower struct {
 	copied int
 }
 
-// follow returns a copy of n, which is at name, with no link in it.
-func (f *linkFollower) follow(n *node, name string, behindLink bool) (*node, error) {
+// follow returns a copy of n, which is at name, with no link in it. length is that of the copy's path.
+func (f *linkFollower) follow(n *node, name string, length int, behindLink bool) (*node, error) {
+	if length > maxPathLength {
+		return nil, exceeded("its links make a path longer than %d bytes; put the content itself there", maxPathLength)
+	}
 	if n.link != "" {
 		target, err := f.target(name)
 		if f.visits.left < 0 {
@@ -112,9 +115,9 @@ func (f *linkFollower) follow(n *node, name string, behindLink bool) (*node, err
 		if err != nil {
 			return unreadable(err), nil
 		}
-		return f.follow(f.root.find(target), target, true)
+		return f.follow(f.root.find(target), target, length, true)
 	}
-	if f.open[n] || len(f.open) > maxPathLength {
+	if f.open[n] {
 		return unreadable(errLinkLoops), nil
 	}
 	if behindLink {
@@ -129,7 +132,7 @@ func (f *linkFollower) follow(n *node, name string, behindLink bool) (*node, err
 	defer delete(f.open, n)
 	folder := newFolder()
 	for _, base := range slices.Sorted(maps.Keys(n.Children)) {
-		child, err := f.follow(n.Children[base], path.Join(name, base), behindLink)
+		child, err := f.follow(n.Children[base], path.Join(name, base), length+len("/")+len(base), behindLink)
 		if err != nil {
 			return nil, err
 		}
@@ -159,7 +162,7 @@ func (d *draft) keep(folder string, children ...string) error {
 		if original == nil {
 			continue
 		}
-		followed, err := follower.follow(original, name, false)
+		followed, err := follower.follow(original, name, len(base), false)
 		if err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -77,6 +78,14 @@ func TestLinksCannotMultiplyContent(t *testing.T) {
 		members = append(members, symlink(fmt.Sprint(i, "/a"), fmt.Sprint("../", i+1)), symlink(fmt.Sprint(i, "/b"), fmt.Sprint("../", i+1)))
 	}
 	bundleFails(t, newFetcher(t, Options{}), serveBytes(t, tgz(members...)), overLimit, "more than 10000 files")
+}
+
+func TestLinksCannotLengthenAPath(t *testing.T) {
+	members := []member{symlink("manifests", "0"), file("5/a.yaml", "a")}
+	for i := range 5 {
+		members = append(members, symlink(fmt.Sprint(i, "/", strings.Repeat("a", maxNameLength)), fmt.Sprint("../", i+1)))
+	}
+	bundleFails(t, newFetcher(t, Options{}), serveBytes(t, tgz(members...)), overLimit, "a path longer than 1024 bytes")
 }
 
 func TestLinksInACatalog(t *testing.T) {
