@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/waybill-dev/waybill/internal/printable"
 	"github.com/waybill-dev/waybill/internal/yamldoc"
 )
 
@@ -50,6 +51,28 @@ func Load(fsys fs.FS) (*Bundle, error) {
 // only makes the bundle get less than it asks for is left for Render to report,
 // which it does unless Options.Admitted is set.
 func LoadLenient(fsys fs.FS) (*Bundle, error) {
+	b, err := load(fsys)
+	if err != nil {
+		return nil, oneLine(err)
+	}
+	b.refusal = oneLine(b.refusal)
+	return b, nil
+}
+
+// lineError keeps the names and keys of a bundle from starting a line of their own in a message.
+type lineError struct{ error }
+
+func (e lineError) Error() string { return printable.Line(e.error.Error()) }
+func (e lineError) Unwrap() error { return e.error }
+
+func oneLine(err error) error {
+	if err == nil {
+		return nil
+	}
+	return lineError{err}
+}
+
+func load(fsys fs.FS) (*Bundle, error) {
 	var budget yamldoc.Budget
 	declared, err := readDeclarations(fsys, &budget)
 	if err != nil {

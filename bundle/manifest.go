@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/waybill-dev/waybill/internal/printable"
 )
 
 // manifest is an object and the file that it comes from.
@@ -80,6 +82,11 @@ func (m *manifest) prepare() (warnings []string, err error) {
 	}
 	if limits := m.droppedLimits(changes.unknown); len(limits) > 0 {
 		m.refusal = m.errorf("%s", describeDropped(limits))
+	}
+	for _, name := range []string{m.GetAPIVersion(), m.GetKind(), m.GetNamespace(), m.GetName()} {
+		if printable.Line(name) != name {
+			m.refusal = fmt.Errorf("%s: %.253q holds a line break or a control character, and cannot name an object or its kind", m.file, name)
+		}
 	}
 	if len(changes.repeated) > 0 {
 		warnings = append(warnings, m.sayf("kept the last of repeated entries: %s", some(changes.repeated)))

@@ -68,7 +68,7 @@ func (b *Bundle) Render(options Options) (*Rendered, error) {
 		r.applyPatches, r.checkResources, r.addOpenShiftCertificates, r.guardOwnAPI,
 	} {
 		if err := step(); err != nil {
-			return nil, err
+			return nil, oneLine(err)
 		}
 	}
 	r.linkBackends()

@@ -13,6 +13,7 @@ import (
 	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/catalog"
 	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/printable"
 )
 
 // Admit is Render for a new release. It refuses one that would not do all that
@@ -71,7 +72,7 @@ func Predecessor(next, installed, target *v1alpha1.Release) *v1alpha1.Release {
 }
 
 func invalidBundle(release *v1alpha1.Release, cause error) *fault.Error {
-	return fault.Permanent(v1alpha1.ReasonInvalidBundle, "%s cannot be installed: %v", release.Source, cause)
+	return fault.Permanent(v1alpha1.ReasonInvalidBundle, "%s cannot be installed: %s", release.Source, printable.Line(cause.Error()))
 }
 
 // checkEntry fails if b is not the bundle that a catalog's entry, which may be
