@@ -31,6 +31,11 @@ func namesImage(variable tree) bool {
 	return strings.HasPrefix(text(variable, "name"), "RELATED_IMAGE_")
 }
 
+// holdsImage also takes OPERAND_IMAGE and its like, which no mirror rewrites.
+func holdsImage(variable tree) bool {
+	return namesImage(variable) || strings.HasSuffix(text(variable, "name"), "IMAGE")
+}
+
 // maxImagePath is how far into an object images are looked for. The path of each repeats the names above it.
 const maxImagePath = 512
 
@@ -47,7 +52,7 @@ func imagesOf(m *manifest) map[imagePlace]string {
 		}
 		for key, value := range t {
 			field := strings.TrimPrefix(where+"."+key, ".")
-			isImage := key == "image" || key == "value" && namesImage(t) || key == "reference" && strings.HasSuffix(where, ".image")
+			isImage := key == "image" || key == "value" && holdsImage(t) || key == "reference" && strings.HasSuffix(where, ".image")
 			if image, ok := value.(string); ok && isImage && image != "" {
 				images[imagePlace{m.kind(), m.GetName(), field}] = image
 			}

@@ -24,6 +24,9 @@ func (r *renderer) applyPatches() error {
 		if err := checkNextLine([]byte(patch.Patch)); err != nil && !r.Admitted {
 			return fmt.Errorf("%s: %w", patchField(i), err)
 		}
+		if err := yamldoc.CheckRepeatedKeys([]byte(patch.Patch)); err != nil && !r.Admitted {
+			return fmt.Errorf("%s: %w", patchField(i), err)
+		}
 		applies, err := patchApplies(patch, r.Version)
 		if err != nil {
 			return fmt.Errorf("%s.versions: %w", patchField(i), err)

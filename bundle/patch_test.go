@@ -142,6 +142,47 @@ func TestNoPartOfAPatchIsDropped(t *testing.T) {
 	assert.Equal(t, map[string]any{"heat": int64(1)}, only(t, r, "Firing").Object["spec"], "the vendor's own unknown field is not the patch's fault")
 }
 
+func TestSlipThatWouldCostAPartOfAPatch(t *testing.T) {
+	service := "{kind: Service, metadata: {name: s}, spec: {ports: [{name: a, port: 80}, {name: b, port: 81}]}}"
+	b, err := bundle.Load(operator(sampleCSV, sampleSecret, sampleMonitor, service))
+	require.NoError(t, err)
+	for want, p := range map[string]v1alpha1.Patch{
+		"line 3 repeats a key of line 1":       patch("Deployment", "", "spec:\n  replicas: 3\nspec:\n  paused: true"),
+		"line 4 repeats a key of line 1":       patch("Deployment", "", "- op: add\n  path: /spec/replicas\n  value: 3\n  op: add\n  path: /spec/paused\n  value: true"),
+		"stringData has a key with no value":   patch("Secret", "", "stringData: {password=hunter2}"),
+		"spec.ports[0].port must be quoted if": patch("Service", "", "spec: {ports: [{port: '80', $patch: delete}]}"),
+		"$patch works within built-in kinds":   patch("ServiceMonitor", "", "spec: {endpoints: [{port: a, $patch: delete}]}"),
+	} {
+		options := bundle.Options{Namespace: installNamespace, Patches: []v1alpha1.Patch{p}}
+		_, err := b.Render(options)
+		assert.ErrorContains(t, err, want)
+		options.Admitted = true
+		_, err = b.Render(options)
+		assert.NoError(t, err, want)
+	}
+}
+
+func TestKeyThatRunsIntoItsValueIsNotQuoted(t *testing.T) {
+	adding := func(path string) bundle.Options {
+		return patching(patch("Secret", "", "[{op: add, path: "+path+", value: {password:hunter2}}]"))
+	}
+	for _, field := range []string{"labels", "annotations"} {
+		_, err := tryRender(plain(sampleSecret), adding("/metadata/"+field))
+		require.ErrorContains(t, err, "metadata."+field)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+	assert.Equal(t, "data[<hidden>]", render(t, plain(sampleSecret), adding("/data")).Conceal("data[password:hunter2]"))
+}
+
+func TestPatchedImageInAVariableOfAnyPrefix(t *testing.T) {
+	version := func(image string) *bundle.Rendered {
+		csv := sampleCSV + "                env: [{name: OPERAND_IMAGE, value: " + image + "}]\n"
+		return render(t, operator(csv), patching(podPatch("{containers: [{name: manager, env: [{name: OPERAND_IMAGE, value: mine}]}]}")))
+	}
+	assert.NoError(t, version("pot:1").CheckUpgrade(version("pot:1")))
+	assert.ErrorContains(t, version("pot:2").CheckUpgrade(version("pot:1")), "env[OPERAND_IMAGE].value of Deployment kiln, which this version changes to pot:2")
+}
+
 func TestMessagesAboutAPatchNameThePlaceAndNoValue(t *testing.T) {
 	files := operator(sampleCSV, firingCRD, sampleFiring, sampleSecret)
 	operations := func(text string) v1alpha1.Patch { return patch("Deployment", "", text) }

@@ -81,11 +81,17 @@ func (r *renderer) recordPrivate(before, after *manifest) {
 	})
 }
 
-// eachValue visits the text and the numbers in a tree.
+// runsIntoValue recognizes a key that a slip has joined to its value, as in {password:hunter2}.
+func runsIntoValue(key string) bool { return strings.ContainsAny(key, ":= ") }
+
+// eachValue visits the text and the numbers in a tree, and the keys that hold a value.
 func eachValue(value any, visit func(string)) {
 	switch v := value.(type) {
 	case tree:
-		for _, item := range v {
+		for key, item := range v {
+			if runsIntoValue(key) {
+				visit(key)
+			}
 			eachValue(item, visit)
 		}
 	case []any:

@@ -34,6 +34,8 @@ func reviewMerge(m *manifest, patch tree, prune bool) *review {
 	v := &review{prune: prune}
 	if goType := builtInTypes()[m.GroupVersionKind()]; goType != nil {
 		v.mapping("", patch, m.tree(), goType)
+	} else if hasDirective(patch) {
+		v.fail(fmt.Errorf("%s works within built-in kinds only: remove a field with null, or an entry of a list with a JSON patch", directive))
 	}
 	if m.kind() == kindSecret {
 		for key, value := range at(patch, "stringData") {
@@ -43,6 +45,16 @@ func reviewMerge(m *manifest, patch tree, prune bool) *review {
 		}
 	}
 	return v
+}
+
+func hasDirective(patch tree) bool {
+	for key, value := range patch {
+		child, _ := value.(tree)
+		if key == directive || hasDirective(child) || slices.ContainsFunc(each(patch, key), hasDirective) {
+			return true
+		}
+	}
+	return false
 }
 
 func (v *review) fail(err error) { v.problem = cmp.Or(v.problem, err) }
@@ -57,7 +69,7 @@ func (v *review) mapping(where string, patch, object tree, goType reflect.Type) 
 	if goType.Kind() == reflect.Map {
 		for key, value := range patch {
 			// A null deletes its key, and no key has these.
-			if value == nil && strings.ContainsAny(key, ": ") {
+			if value == nil && runsIntoValue(key) {
 				v.fail(fmt.Errorf("%s has a key with no value: put a colon and a space between the two", where))
 			}
 		}
@@ -108,6 +120,9 @@ func (v *review) list(where string, patch, object tree, key string, field fieldI
 		switch {
 		case id == "" && len(existing) > 0:
 			v.fail(fmt.Errorf("%s needs a %s, by which it is merged", place, field.listKey))
+		case id != "" && original != nil && entry[field.listKey] != original[field.listKey]:
+			// The library would take 80 and "80" for two entries.
+			v.fail(fmt.Errorf("%s.%s must be quoted if it is text, and not if it is a number", place, field.listKey))
 		case id != "" && original == nil && changesExisting(key, entry, existing):
 			v.missing = append(v.missing, missingEntry{path: upToValue(fmt.Sprintf("%s[%s]", where, id)), present: present})
 			if v.prune {

@@ -61,6 +61,11 @@ func validateMetadata(m *manifest) error {
 	}
 	problems := metavalidation.ValidateLabels(labels, field.NewPath("metadata", "labels"))
 	problems = append(problems, apivalidation.ValidateAnnotations(m.GetAnnotations(), field.NewPath("metadata", "annotations"))...)
+	if m.private {
+		for _, problem := range problems {
+			problem.BadValue = field.OmitValueType{}
+		}
+	}
 	if len(problems) > 0 {
 		return slices.MinFunc(problems, func(a, b *field.Error) int { return strings.Compare(a.Error(), b.Error()) })
 	}
