@@ -71,9 +71,10 @@ func readDeclarations(fsys fs.FS, budget *yamldoc.Budget) (declarations, error) 
 		documents, err := readDocuments(fsys, file.name, budget)
 		if err != nil && isAnnotations || errors.Is(err, yamldoc.ErrBudget) {
 			return d, err
-		} else if err != nil {
+		} else if err != nil && mayDeclare(file.name) {
 			d.warnings = append(d.warnings, err.Error())
 		}
+		declaredBefore := len(d.dependencies) + len(d.properties)
 		for _, document := range documents {
 			t, _ := document.(tree)
 			if found := at(t, "annotations"); found != nil && (d.annotations == nil || isAnnotations && d.annotationsFile != file.name) {
@@ -82,11 +83,33 @@ func readDeclarations(fsys fs.FS, budget *yamldoc.Budget) (declarations, error) 
 			d.dependencies = append(d.dependencies, d.readList(file.name, t, "dependencies")...)
 			d.properties = append(d.properties, d.readList(file.name, t, "properties")...)
 		}
+		if len(d.dependencies)+len(d.properties) > declaredBefore || err == nil && namesDeclarations(file.name) {
+			d.checkRepeatedKeys(fsys, file.name)
+		}
 		if isAnnotations && d.annotations == nil {
 			return d, fmt.Errorf("%s: must hold a mapping under the key annotations", file.name)
 		}
 	}
 	return d, nil
+}
+
+// mayDeclare is false for a licence, a Dockerfile and whatever else nobody takes for YAML.
+func mayDeclare(file string) bool { return promisesObjects(file) || namesDeclarations(file) }
+
+func namesDeclarations(file string) bool {
+	name := strings.ToLower(path.Base(file))
+	return strings.HasPrefix(name, "dependenc") || strings.HasPrefix(name, "propert")
+}
+
+// checkRepeatedKeys finds the missing dash that makes one dependency of two.
+func (d *declarations) checkRepeatedKeys(fsys fs.FS, file string) {
+	data, err := readFile(fsys, file)
+	if err == nil {
+		err = yamldoc.CheckRepeatedKeys(data)
+	}
+	if err != nil {
+		d.warnings = append(d.warnings, fmt.Sprintf("%s: %v", file, err))
+	}
 }
 
 // readList returns the mappings under key, and warns if the file means to declare something else there.
@@ -227,13 +250,21 @@ func (m *Metadata) addDeclared(b *Bundle) {
 		}
 	}
 	for _, dependency := range b.declared.dependencies {
-		switch value := at(dependency, "value"); text(dependency, "type") {
+		value := at(dependency, "value")
+		switch dependencyType := text(dependency, "type"); dependencyType {
 		case "olm.package":
+			if value["version"] == nil && len(value) > 1 {
+				m.Warnings = append(m.Warnings, fmt.Sprintf("the dependency on %q must give its range under the key version", text(value, "packageName")))
+			}
 			m.add("olm.package.required", packageValue{PackageName: text(value, "packageName"), VersionRange: text(value, "version")})
 		case "olm.gvk":
 			m.add("olm.gvk.required", gvkOf(value))
+		case "olm.label":
+			m.add("olm.label.required", dependency["value"])
+		case "", "olm.constraint", "olm.package.required", "olm.gvk.required", "olm.label.required":
+			m.add(dependencyType, dependency["value"])
 		default:
-			m.add(text(dependency, "type"), dependency["value"])
+			m.Warnings = append(m.Warnings, fmt.Sprintf("a dependency has the type %q, and not olm.package, olm.gvk, olm.label or olm.constraint", dependencyType))
 		}
 	}
 }
