@@ -11,7 +11,7 @@ import (
 	"github.com/waybill-dev/waybill/bundle"
 )
 
-// Without its limit, each of these takes 500 MiB or more.
+// Without its limit, each of these takes many times its size.
 func TestSmallBundleCannotTakeMuchMemory(t *testing.T) {
 	long := strings.Repeat("k", 256<<10)
 	firing := func(spec string) string {
@@ -33,6 +33,7 @@ func TestSmallBundleCannotTakeMuchMemory(t *testing.T) {
 		"images below a long key":   {sampleCRD, firing("{? " + long + " : " + many("{image: a}") + "}"), "in the paths of their values"},
 		"images below a long name":  {sampleCRD, firing("[{name: " + long + ", of: " + many("{image: a}") + "}]"), ""},
 		"fields below a long key":   {crd("{properties: {? " + long + " : {" + unknown.String() + "}}}"), "", "in the paths of their values"},
+		"a text of ampersands":      {sampleCRD, firing("'" + strings.Repeat("&", 2<<20) + "'"), "of the characters &, < and >"},
 		"defaults within defaults":  {crd(defaults), firing("{}"), "500000 steps"},
 		"many faults in each value": {crd("{type: array, items: {type: integer, allOf: " + many("{minimum: 2}") + "}}"), firing(many("1")), "500000 steps"},
 	} {

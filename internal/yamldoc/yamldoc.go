@@ -29,6 +29,8 @@ const (
 	// MaxPathBytes bounds the keys on the way to each value, added up over all the
 	// values of one Budget. Whoever names values by their paths copies that much.
 	MaxPathBytes = 256 << 20
+	// MaxEscapes bounds the &, < and > of one Budget. Each takes six bytes in every copy as JSON.
+	MaxEscapes = 1_000_000
 	// Aliases may add MinAliasBytes plus AliasFactor times the file's size, up to MaxAliasBytes.
 	MinAliasBytes = 64 << 10
 	AliasFactor   = 20
@@ -42,7 +44,7 @@ var ErrBudget = errors.New("the files together hold more than the limit")
 
 // Budget bounds the memory of files that are kept together. Its zero value is
 // unspent, and it is safe for concurrent use.
-type Budget struct{ spent, pathBytes atomic.Int64 }
+type Budget struct{ spent, pathBytes, escapes atomic.Int64 }
 
 func (b *Budget) spend(marks int) error {
 	if b.spent.Add(int64(marks)) > MaxMarks {
@@ -127,6 +129,13 @@ func (b *Budget) check(data []byte) error {
 	}
 	if marks > MaxMarks {
 		return fmt.Errorf("holds more than the limit of %d values and punctuation marks: split the file", MaxMarks)
+	}
+	escapes := 0
+	for _, character := range []byte("&<>") {
+		escapes += bytes.Count(data, []byte{character})
+	}
+	if b.escapes.Add(int64(escapes)) > MaxEscapes {
+		return fmt.Errorf("%w of %d of the characters &, < and >", ErrBudget, MaxEscapes)
 	}
 	return b.spend(marks)
 }
