@@ -181,6 +181,9 @@ func (c *Cluster) announce(changes []change) {
 					c.events.Owned(claim.Owner)
 				}
 			}
+			if o.KeptBy != "" && c.events.Owned != nil {
+				c.events.Owned(o.KeptBy)
+			}
 			// Both are named <something>.<group>.
 			if kind := o.Key.GroupKind; (kind == CRD || kind == APIService) && c.events.Served != nil {
 				_, group, _ := strings.Cut(o.Key.Name, ".")
