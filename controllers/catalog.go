@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
-	"github.com/waybill-dev/waybill/internal/shelf"
+	"github.com/waybill-dev/waybill/internal/source/shelf"
 )
 
 // catalogReconciler has the shelf follow each Catalog, and reports what the shelf holds.

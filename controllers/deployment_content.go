@@ -11,7 +11,7 @@ import (
 	"github.com/waybill-dev/waybill/internal/background"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/rollout"
-	"github.com/waybill-dev/waybill/internal/store"
+	"github.com/waybill-dev/waybill/internal/source/store"
 )
 
 // content is a bundle, read and ready to be stored.

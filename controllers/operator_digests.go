@@ -10,7 +10,7 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/background"
-	"github.com/waybill-dev/waybill/internal/store"
+	"github.com/waybill-dev/waybill/internal/source/store"
 )
 
 // digestOf returns the digest under which a source's bundle would be installed now.

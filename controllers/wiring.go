@@ -20,14 +20,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/controllers/internal/metrics"
 	"github.com/waybill-dev/waybill/internal/background"
-	"github.com/waybill-dev/waybill/internal/fetch"
-	"github.com/waybill-dev/waybill/internal/live"
-	"github.com/waybill-dev/waybill/internal/metrics"
 	"github.com/waybill-dev/waybill/internal/plan"
 	"github.com/waybill-dev/waybill/internal/rollout"
-	"github.com/waybill-dev/waybill/internal/shelf"
-	"github.com/waybill-dev/waybill/internal/store"
+	"github.com/waybill-dev/waybill/internal/rollout/live"
+	"github.com/waybill-dev/waybill/internal/source/fetch"
+	"github.com/waybill-dev/waybill/internal/source/shelf"
+	"github.com/waybill-dev/waybill/internal/source/store"
 )
 
 // A BundleDeployment's worker spends most of its time waiting for the API server.

@@ -16,8 +16,8 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/catalog"
-	"github.com/waybill-dev/waybill/internal/fetch"
 	"github.com/waybill-dev/waybill/internal/printable"
+	"github.com/waybill-dev/waybill/internal/source/fetch"
 	"github.com/waybill-dev/waybill/resolver"
 )
 

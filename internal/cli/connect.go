@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waybill-dev/waybill/internal/cluster"
+	"github.com/waybill-dev/waybill/internal/cli/cluster"
 )
 
 // completionTimeout keeps a shell from hanging on a cluster that does not answer.

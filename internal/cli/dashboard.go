@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waybill-dev/waybill/internal/dashboard"
+	"github.com/waybill-dev/waybill/internal/cli/dashboard"
 )
 
 func newDashboardCommand(flags *clusterFlags) *cobra.Command {

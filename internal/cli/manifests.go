@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/waybill-dev/waybill/internal/manifests"
+	"github.com/waybill-dev/waybill/internal/cli/manifests"
 )
 
 func newManifestsCommand() *cobra.Command {

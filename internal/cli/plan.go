@@ -14,10 +14,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
-	"github.com/waybill-dev/waybill/internal/cluster"
-	"github.com/waybill-dev/waybill/internal/preview"
+	"github.com/waybill-dev/waybill/internal/cli/cluster"
+	"github.com/waybill-dev/waybill/internal/cli/preview"
+	"github.com/waybill-dev/waybill/internal/cli/report"
 	"github.com/waybill-dev/waybill/internal/printable"
-	"github.com/waybill-dev/waybill/internal/report"
 )
 
 // exitUnchecked is for a plan that found no refusal, and could not look everywhere.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/waybill-dev/waybill/internal/cli/publish"
 	"github.com/waybill-dev/waybill/internal/printable"
-	"github.com/waybill-dev/waybill/internal/publish"
 )
 
 func newPublishCommand() *cobra.Command {

@@ -16,9 +16,9 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
-	"github.com/waybill-dev/waybill/internal/access"
-	"github.com/waybill-dev/waybill/internal/fetch"
 	"github.com/waybill-dev/waybill/internal/printable"
+	"github.com/waybill-dev/waybill/internal/rollout/access"
+	"github.com/waybill-dev/waybill/internal/source/fetch"
 )
 
 type renderCommand struct {

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/waybill-dev/waybill/catalog"
-	"github.com/waybill-dev/waybill/internal/fetch"
 	"github.com/waybill-dev/waybill/internal/printable"
+	"github.com/waybill-dev/waybill/internal/source/fetch"
 	"github.com/waybill-dev/waybill/resolver"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/waybill-dev/waybill/internal/cli"
-	"github.com/waybill-dev/waybill/internal/publish"
+	"github.com/waybill-dev/waybill/internal/cli/publish"
 )
 
 const resolveCatalog = "testdata/resolve"

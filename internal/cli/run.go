@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/waybill-dev/waybill/controllers"
-	"github.com/waybill-dev/waybill/internal/fetch"
+	"github.com/waybill-dev/waybill/internal/source/fetch"
 )
 
 func newRunCommand(cluster *clusterFlags) *cobra.Command {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/waybill-dev/waybill/internal/cli/report"
+	"github.com/waybill-dev/waybill/internal/cli/search"
 	"github.com/waybill-dev/waybill/internal/printable"
-	"github.com/waybill-dev/waybill/internal/report"
-	"github.com/waybill-dev/waybill/internal/search"
 	"github.com/waybill-dev/waybill/resolver"
 )
 

@@ -3,9 +3,9 @@ package cli
 import (
 	"github.com/spf13/pflag"
 
-	"github.com/waybill-dev/waybill/internal/cluster"
-	"github.com/waybill-dev/waybill/internal/fetch"
-	"github.com/waybill-dev/waybill/internal/indexes"
+	"github.com/waybill-dev/waybill/internal/cli/cluster"
+	"github.com/waybill-dev/waybill/internal/source/fetch"
+	"github.com/waybill-dev/waybill/internal/source/indexes"
 )
 
 // sourceFlags let a command reach the sources of a cluster's Catalogs as the

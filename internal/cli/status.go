@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waybill-dev/waybill/internal/cluster"
+	"github.com/waybill-dev/waybill/internal/cli/cluster"
+	"github.com/waybill-dev/waybill/internal/cli/report"
 	"github.com/waybill-dev/waybill/internal/printable"
-	"github.com/waybill-dev/waybill/internal/report"
 )
 
 // statusCommand is one run of `waybill status`.

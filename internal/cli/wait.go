@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/waybill-dev/waybill/internal/await"
+	"github.com/waybill-dev/waybill/internal/cli/await"
+	"github.com/waybill-dev/waybill/internal/cli/report"
 	"github.com/waybill-dev/waybill/internal/printable"
-	"github.com/waybill-dev/waybill/internal/report"
 )
 
 const exitTimeout = 2

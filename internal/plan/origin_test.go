@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
-	"github.com/waybill-dev/waybill/internal/fetch"
+	"github.com/waybill-dev/waybill/internal/source/fetch"
 	"github.com/waybill-dev/waybill/resolver"
 )
 

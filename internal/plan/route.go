@@ -14,8 +14,8 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/catalog"
-	"github.com/waybill-dev/waybill/internal/live"
-	"github.com/waybill-dev/waybill/internal/window"
+	"github.com/waybill-dev/waybill/internal/plan/window"
+	"github.com/waybill-dev/waybill/internal/rollout/live"
 	"github.com/waybill-dev/waybill/resolver"
 )
 

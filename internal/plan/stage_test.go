@@ -22,8 +22,8 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/catalog"
 	"github.com/waybill-dev/waybill/internal/background"
-	"github.com/waybill-dev/waybill/internal/live"
 	"github.com/waybill-dev/waybill/internal/rollout"
+	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
 // stage holds the inputs of Decide for an Operator of the package a, and carries

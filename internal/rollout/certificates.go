@@ -18,9 +18,9 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
-	"github.com/waybill-dev/waybill/internal/certs"
 	"github.com/waybill-dev/waybill/internal/fault"
-	"github.com/waybill-dev/waybill/internal/live"
+	"github.com/waybill-dev/waybill/internal/rollout/certs"
+	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
 // Rotate renews the certificates that are due, and brings each object that

@@ -14,10 +14,10 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
-	"github.com/waybill-dev/waybill/internal/access"
-	"github.com/waybill-dev/waybill/internal/crds"
 	"github.com/waybill-dev/waybill/internal/fault"
-	"github.com/waybill-dev/waybill/internal/live"
+	"github.com/waybill-dev/waybill/internal/rollout/access"
+	"github.com/waybill-dev/waybill/internal/rollout/crds"
+	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
 // Check finds, with no write, what would stop the manifest from being applied

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/internal/fault"
-	"github.com/waybill-dev/waybill/internal/live"
+	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
 // purgeable reports whether o is a CRD that goes, with its resources.

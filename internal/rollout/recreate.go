@@ -12,9 +12,9 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
-	"github.com/waybill-dev/waybill/internal/access"
 	"github.com/waybill-dev/waybill/internal/fault"
-	"github.com/waybill-dev/waybill/internal/live"
+	"github.com/waybill-dev/waybill/internal/rollout/access"
+	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
 // curedByRecreating reports whether immutable fields are all that err objects to.

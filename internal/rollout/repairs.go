@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/waybill-dev/waybill/internal/live"
+	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
 // An object that keeps drifting is being fought over. After freeRepairs in a

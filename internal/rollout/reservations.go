@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/waybill-dev/waybill/internal/live"
+	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
 // reservations are claims on objects that have passed Check and may not exist

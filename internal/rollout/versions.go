@@ -10,9 +10,9 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
-	"github.com/waybill-dev/waybill/internal/crds"
 	"github.com/waybill-dev/waybill/internal/fault"
-	"github.com/waybill-dev/waybill/internal/live"
+	"github.com/waybill-dev/waybill/internal/rollout/crds"
+	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
 // versionsOf returns the versions that a rendered CRD lists, and the one it stores.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/waybill-dev/waybill/internal/live"
+	"github.com/waybill-dev/waybill/internal/rollout/live"
 	"github.com/waybill-dev/waybill/test/harness"
 )
 

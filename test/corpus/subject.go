@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/waybill-dev/waybill/bundle"
-	"github.com/waybill-dev/waybill/internal/live"
+	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
 // subject is one bundle of the corpus.

@@ -11,7 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/waybill-dev/waybill/internal/publish"
+	"github.com/waybill-dev/waybill/internal/cli/publish"
 	"github.com/waybill-dev/waybill/test/e2e/program"
 )
 

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"github.com/waybill-dev/waybill/internal/fault"
-	"github.com/waybill-dev/waybill/internal/live"
+	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
 const (

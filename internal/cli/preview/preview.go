@@ -1,0 +1,163 @@
+// Package preview shows what the controller would do for an Operator, by
+// running the controller's own decision, rendering and checks with no write.
+package preview
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/cli/cluster"
+	"github.com/waybill-dev/waybill/internal/plan"
+	"github.com/waybill-dev/waybill/internal/rollout"
+	"github.com/waybill-dev/waybill/internal/rollout/live"
+	"github.com/waybill-dev/waybill/internal/source/fetch"
+	"github.com/waybill-dev/waybill/internal/source/indexes"
+	"github.com/waybill-dev/waybill/internal/source/store"
+)
+
+// ErrUnchecked says that the user's access, and not the controller, stood in the way.
+var ErrUnchecked = errors.New("the plan could not be checked from here")
+
+// Preview is what would happen for one Operator.
+type Preview struct {
+	Operator  string `json:"operator"`
+	Package   string `json:"package"`
+	Installed string `json:"installed,omitempty"`
+	Resolved  string `json:"resolved,omitempty"`
+	Catalog   string `json:"catalog,omitempty"`
+	// Path is the versions to go through, the target last.
+	Path []string `json:"path"`
+	// Failure is why there is no plan.
+	Failure string `json:"failure,omitempty"`
+	// Unchecked is why no plan can be made from here, though the controller may have one.
+	Unchecked string `json:"unchecked,omitempty"`
+	// Stalled is what keeps the next hop from starting until someone mends it.
+	Stalled string `json:"stalled,omitempty"`
+	// Approves is the approvedVersion that the preview assumes, and ends at.
+	Approves string `json:"approves,omitempty"`
+	// ApprovesDigest is the approvedDigest that it assumes: that of the last hop.
+	ApprovesDigest string `json:"approvesDigest,omitempty"`
+	// Held is what the next hop waits for.
+	Held       string `json:"held,omitempty"`
+	Deprecated string `json:"deprecated,omitempty"`
+	// Notes say which better bundles were passed over or left out, and why.
+	Notes []string `json:"notes,omitempty"`
+
+	Dependencies []Dependency `json:"dependencies"`
+	// Steps are the rollouts, in order: of the dependencies to be created, and of each hop.
+	Steps []Step `json:"steps"`
+}
+
+// Dependency is an Operator that the previewed one needs.
+type Dependency struct {
+	v1alpha1.Dependency `json:",inline"`
+	// Missing is set if it does not exist yet.
+	Missing bool `json:"missing"`
+}
+
+// Blocked reports whether the Operator would stall.
+func (p *Preview) Blocked() bool {
+	return p.Failure != "" || p.Stalled != "" || slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Refusal != "" })
+}
+
+// Incomplete reports whether something could not be checked with the user's access.
+func (p *Preview) Incomplete() bool {
+	return p.Unchecked != "" || slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Unchecked != "" })
+}
+
+// Previewer holds one reading of a cluster.
+type Previewer struct {
+	world   plan.World
+	engine  *rollout.Engine
+	store   *store.Store
+	indexes *indexes.Reader
+	// operators is the store behind the roster, and proposed the names in it that the cluster lacks.
+	operators cache.Indexer
+	proposed  map[string]bool
+	// digests holds, by location, those that have been looked up.
+	digests map[string]string
+	// unread says why each catalog that the controller has cannot be read from here.
+	unread []string
+}
+
+// New reads the cluster and its catalogs. sources are those of the controller.
+// It tells warn of each catalog that is not as the controller has it. What it
+// watches ends with ctx.
+func New(ctx context.Context, config *rest.Config, c *cluster.Client, sources fetch.Options, warn func(string)) (*Previewer, error) {
+	operators, err := indexerOf(c.Operators(ctx))
+	if err != nil {
+		return nil, err
+	}
+	roster, err := readRoster(ctx, c, operators)
+	if err != nil {
+		return nil, err
+	}
+	catalogs, err := c.Catalogs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	view, err := live.New(ctx, config, live.Events{})
+	if err != nil {
+		return nil, err
+	}
+	p := &Previewer{store: store.New(c, sources.Namespace), operators: operators, proposed: map[string]bool{}, digests: map[string]string{}}
+	if p.world, err = plan.Observe(ctx, view, roster, time.Now()); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnchecked, err)
+	}
+	p.world.Mirror = sources.Mirrors.Rewrite
+	p.world.Digest = func(source v1alpha1.BundleSource) (string, error) { return p.digestOf(ctx, source) }
+	if p.engine, err = rollout.New(rollout.Options{Config: config, Live: view, Clock: clock.RealClock{}, Image: sources.Mirrors.Rewrite}); err != nil {
+		return nil, err
+	}
+	sources.Reader = c
+	if p.indexes, err = indexes.NewReader(sources); err != nil {
+		return nil, err
+	}
+	for i, read := range p.indexes.Read(ctx, catalogs...) {
+		// Nothing resolves while a selected catalog is loading, so no plan rests on a part of what the controller has.
+		unread := read.Err != nil && catalogs[i].Status.Digest != ""
+		if unread {
+			p.unread = append(p.unread, read.Err.Error())
+		}
+		p.world.Catalogs = append(p.world.Catalogs, plan.Catalog{Catalog: catalogs[i], Index: read.Index, Loading: unread})
+		if read.Err != nil {
+			warn(read.Err.Error())
+		} else if read.Warning != "" {
+			warn(read.Warning)
+		}
+	}
+	return p, nil
+}
+
+func readRoster(ctx context.Context, c *cluster.Client, operators cache.Indexer) (plan.Roster, error) {
+	deployments, err := indexerOf(c.BundleDeployments(ctx))
+	if err != nil {
+		return plan.Roster{}, err
+	}
+	return plan.NewRoster(operators, deployments)
+}
+
+func indexerOf[T any](items []T, err error) (cache.Indexer, error) {
+	indexer := cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{})
+	for _, item := range items {
+		err = cmp.Or(err, indexer.Add(item))
+	}
+	return indexer, err
+}
+
+// Assume has later previews take op as applied.
+func (p *Previewer) Assume(op *v1alpha1.Operator) error {
+	if p.world.Roster.Operator(op.Name) == nil {
+		p.proposed[op.Name] = true
+	}
+	return p.operators.Add(op)
+}

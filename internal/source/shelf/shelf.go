@@ -1,0 +1,234 @@
+// Package shelf keeps the index of each Catalog in memory, and follows its
+// source. Content that cannot be fetched or read never replaces the last good one.
+package shelf
+
+import (
+	"context"
+	"io/fs"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/catalog"
+	"github.com/waybill-dev/waybill/internal/background"
+	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/source/fetch"
+)
+
+const defaultPollInterval = 10 * time.Minute
+
+// State is what is known of one Catalog.
+type State struct {
+	// Index is the last good content, or nil, and Digest is its digest.
+	Index  *catalog.Index
+	Digest string
+	// Loading is set until the first try of the current source has ended.
+	Loading bool
+	// Err is why the latest try failed.
+	Err error
+}
+
+// Shelf holds the Catalogs that it is told to follow.
+type Shelf struct {
+	lifetime context.Context // Polling outlives the call that starts it.
+	fetcher  *fetch.Fetcher
+	polled   func(name string, before, after State)
+
+	mu      sync.RWMutex
+	entries map[string]*entry
+}
+
+type entry struct {
+	uid     types.UID
+	spec    v1alpha1.CatalogSpec
+	state   State
+	content *fetch.Content
+	stop    context.CancelFunc
+	poke    chan struct{}
+}
+
+// New returns an empty Shelf. polled is called after each try of a source.
+func New(lifetime context.Context, fetcher *fetch.Fetcher, polled func(name string, before, after State)) *Shelf {
+	return &Shelf{lifetime: lifetime, fetcher: fetcher, polled: polled, entries: map[string]*entry{}}
+}
+
+// State returns what is known of c as it is now specified.
+func (s *Shelf) State(c *v1alpha1.Catalog) State {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	e := s.entries[c.Name]
+	switch {
+	case e == nil || e.uid != c.UID:
+		return State{Loading: true}
+	case !equality.Semantic.DeepEqual(e.spec.Source, c.Spec.Source):
+		return State{Index: e.state.Index, Digest: e.state.Digest, Loading: true}
+	}
+	return e.state
+}
+
+// Follow polls c's source from now on, as c's spec says.
+func (s *Shelf) Follow(c *v1alpha1.Catalog) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.entries[c.Name]
+	switch {
+	case e == nil || e.uid != c.UID:
+		s.drop(c.Name)
+		e = &entry{uid: c.UID, state: State{Loading: true}, poke: make(chan struct{}, 1)}
+		s.entries[c.Name] = e
+	case equality.Semantic.DeepEqual(e.spec, c.Spec):
+		return
+	default:
+		e.stop()
+		if !equality.Semantic.DeepEqual(e.spec.Source, c.Spec.Source) {
+			e.state.Loading, e.state.Err = true, nil
+		}
+	}
+	ctx, stop := context.WithCancel(s.lifetime)
+	e.spec, e.stop = *c.Spec.DeepCopy(), stop
+	p := &poller{Shelf: s, entry: e, name: c.Name, source: e.spec.Source, interval: defaultPollInterval, formerDigest: c.Status.Digest}
+	if c.Spec.PollInterval != nil {
+		p.interval = c.Spec.PollInterval.Duration
+	}
+	go p.run(ctx)
+}
+
+// Poke polls a Catalog's source now.
+func (s *Shelf) Poke(name string) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if e := s.entries[name]; e != nil {
+		select {
+		case e.poke <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Drop forgets a Catalog.
+func (s *Shelf) Drop(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.drop(name)
+}
+
+func (s *Shelf) drop(name string) {
+	if e := s.entries[name]; e != nil {
+		e.stop()
+		_ = e.content.Close()
+		delete(s.entries, name)
+	}
+}
+
+// Manifests returns the files of a bundle that a Catalog carries inline.
+func (s *Shelf) Manifests(ctx context.Context, source *v1alpha1.CatalogSource) (fs.FS, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	e := s.entries[source.Name]
+	if e == nil || e.state.Index == nil {
+		return nil, fault.Transient(v1alpha1.ReasonCatalogUnavailable, "catalog %s, which holds the bundle, has no content", source.Name)
+	}
+	return Inline(ctx, e.state.Index, e.content.FS, source)
+}
+
+// Inline returns the files of a bundle that a catalog, with the given index and files, carries inline.
+func Inline(ctx context.Context, index *catalog.Index, files fs.FS, source *v1alpha1.CatalogSource) (fs.FS, error) {
+	pkg := index.Package(source.Package)
+	if pkg == nil || pkg.Bundle(source.Bundle) == nil {
+		return nil, fault.Blocked(v1alpha1.ReasonSourceNotFound, "catalog %s has no bundle %s in package %s", source.Name, source.Bundle, source.Package)
+	}
+	manifests, err := pkg.Bundle(source.Bundle).Manifests(ctx, files)
+	if err != nil {
+		return nil, fault.Blocked(v1alpha1.ReasonInvalidBundle, "reading %s from catalog %s: %v", source.Bundle, source.Name, err)
+	}
+	return manifests, nil
+}
+
+// poller follows one source of one Catalog.
+type poller struct {
+	*Shelf
+	entry    *entry
+	name     string
+	source   v1alpha1.Source
+	interval time.Duration
+	// formerDigest is the content that was served before a restart.
+	formerDigest string
+
+	// have is the digest last fetched, and verdict is why it could not be read, if so.
+	have    string
+	verdict error
+}
+
+func (p *poller) run(ctx context.Context) {
+	for failures := 0; ; {
+		pause := p.interval
+		if err := fault.As(p.poll(ctx)); err != nil && err.Retry {
+			pause = max(min(pause, background.Backoff(failures, err)), err.RetryAfter)
+			failures++
+		} else {
+			failures = 0
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-p.entry.poke:
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (p *poller) poll(ctx context.Context) error {
+	p.mu.RLock()
+	previous := p.entry.state.Index
+	p.mu.RUnlock()
+
+	var index *catalog.Index
+	content, err := p.fetcher.Catalog(ctx, p.source, p.have)
+	if content != nil {
+		p.have = content.Digest
+		index, p.verdict = p.load(ctx, content, previous)
+	}
+	if err == nil {
+		err = p.verdict
+	}
+	if index == nil && previous == nil {
+		if cached, ok := p.fetcher.CachedCatalog(p.formerDigest); ok {
+			content = cached
+			index, _ = p.load(ctx, content, nil)
+		}
+	}
+	p.publish(ctx, content, index, err)
+	return err
+}
+
+// load closes content if it cannot be read.
+func (p *poller) load(ctx context.Context, content *fetch.Content, previous *catalog.Index) (*catalog.Index, error) {
+	index, err := catalog.Load(ctx, content.FS, previous)
+	if err != nil {
+		_ = content.Close()
+		return nil, fault.Permanent(v1alpha1.ReasonInvalidCatalog, "%s is not a catalog that can be read: %v", p.source.Location(), err)
+	}
+	return index, nil
+}
+
+// publish records a try. index is nil if the content stays as it was.
+func (p *poller) publish(ctx context.Context, content *fetch.Content, index *catalog.Index, err error) {
+	p.mu.Lock()
+	if ctx.Err() != nil {
+		p.mu.Unlock()
+		_ = content.Close()
+		return
+	}
+	e := p.entry
+	before := e.state
+	if e.state.Loading, e.state.Err = false, err; index != nil {
+		_ = e.content.Close()
+		e.content, e.state.Index, e.state.Digest = content, index, content.Digest
+	}
+	after := e.state
+	p.mu.Unlock()
+	p.polled(p.name, before, after)
+}
