@@ -14,6 +14,7 @@ import (
 	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/internal/background"
 	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout"
 )
 
@@ -26,8 +27,8 @@ func (w wish) metBy(hash, digest string) bool {
 	return hash == w.hash && (w.digest == "" || digest == w.digest)
 }
 
-func (w wish) is(release *v1alpha1.Release) bool {
-	return release != nil && w.metBy(release.Hash, release.Digest)
+func (w wish) is(rel *v1alpha1.Release) bool {
+	return rel != nil && w.metBy(rel.Hash, rel.Digest)
 }
 
 func sameRelease(a, b *v1alpha1.Release) bool { return a != nil && wish{a.Hash, a.Digest}.is(b) }
@@ -35,7 +36,7 @@ func sameRelease(a, b *v1alpha1.Release) bool { return a != nil && wish{a.Hash, 
 // admit makes the spec the inventory's target, if it is not there yet and nothing speaks against it.
 func (p *pass) admit(ctx context.Context) {
 	attempt := p.status.Attempted
-	if p.deployment.Spec.Paused || rollout.Tampered(p.deployment) {
+	if p.deployment.Spec.Paused || release.EditedByOthers(p.deployment) {
 		if p.deployment.Spec.Paused && attempt != nil && attempt.Outcome == v1alpha1.OutcomeProgressing {
 			attempt.Outcome = v1alpha1.OutcomePaused
 		}
@@ -56,7 +57,7 @@ func (p *pass) admit(ctx context.Context) {
 		}
 		p.status.Attempted = nil
 		p.dropWanted()
-	case same && rollout.GivenUp(attempt, p.deployment.Generation):
+	case same && release.GivenUp(attempt, p.deployment.Generation):
 		// Only another spec earns another try.
 	case w.is(p.target()):
 		if !same || attempt.Outcome != v1alpha1.OutcomeProgressing && attempt.Outcome != v1alpha1.OutcomeFailed {
@@ -74,7 +75,7 @@ func (p *pass) admit(ctx context.Context) {
 // wish reads ConfigMaps to learn their digest, since they change with no edit of
 // the spec. While they cannot be read, what came from them stands.
 func (p *pass) wish() (wish, error) {
-	w := wish{hash: rollout.Hash(&p.deployment.Spec)}
+	w := wish{hash: release.SpecHash(&p.deployment.Spec)}
 	if len(p.deployment.Spec.Source.ConfigMaps) == 0 {
 		return w, nil
 	}
@@ -128,13 +129,13 @@ func (p *pass) prepare(ctx context.Context) error {
 
 // renderWanted renders the spec's release. It may return background.ErrRunning.
 func (p *pass) renderWanted(ctx context.Context, c *content) (*rollout.Manifest, error) {
-	release := rollout.NewRelease(p.deployment, c.bundle, c.digest, p.occupied())
+	rel := release.New(p.deployment, c.bundle, c.digest, p.occupied())
 	// Neither an edit back to the installed release, nor taking up that of a lost BundleDeployment, asks for anything new.
-	inherited := p.status.Inventory == nil && c.digest == rollout.LostDigest(p.deployment)
-	if inherited || sameRelease(release, p.status.Installed) {
-		return p.engine.Render(ctx, p.name, release, c.bundle)
+	inherited := p.status.Inventory == nil && c.digest == release.LostDigest(p.deployment)
+	if inherited || sameRelease(rel, p.status.Installed) {
+		return p.engine.Render(ctx, p.name, rel, c.bundle)
 	}
-	return p.engine.Admit(ctx, p.name, release, c.bundle, func() (*bundle.Rendered, error) { return p.renderPredecessor(ctx, release) })
+	return p.engine.Admit(ctx, p.name, rel, c.bundle, func() (*bundle.Rendered, error) { return p.renderPredecessor(ctx, rel) })
 }
 
 // renderPredecessor returns nil if next has none. It may return background.ErrRunning.
@@ -157,13 +158,13 @@ func (p *pass) renderPredecessor(ctx context.Context, next *v1alpha1.Release) (*
 
 // inUse reports whether a bundle belongs to one of the releases, and so is stored.
 func inUse(digest string, releases ...*v1alpha1.Release) bool {
-	return slices.ContainsFunc(releases, func(release *v1alpha1.Release) bool { return release != nil && release.Digest == digest })
+	return slices.ContainsFunc(releases, func(rel *v1alpha1.Release) bool { return rel != nil && rel.Digest == digest })
 }
 
 // occupied is the namespace that the operator is in already, or "".
 func (p *pass) occupied() string {
-	if release := cmp.Or(p.status.Installed, p.target()); release != nil {
-		return release.Namespace
+	if rel := cmp.Or(p.status.Installed, p.target()); rel != nil {
+		return rel.Namespace
 	}
 	return p.engine.Occupied(p.name)
 }
@@ -174,9 +175,9 @@ func (p *pass) record(m *rollout.Manifest) {
 }
 
 // begin starts the clock on the rollout of a release.
-func (p *pass) begin(release *v1alpha1.Release) {
+func (p *pass) begin(rel *v1alpha1.Release) {
 	p.status.Attempted = &v1alpha1.Attempt{
-		Hash: release.Hash, Digest: release.Digest, Generation: p.deployment.Generation,
+		Hash: rel.Hash, Digest: rel.Digest, Generation: p.deployment.Generation,
 		StartTime: metav1.NewTime(p.now), Outcome: v1alpha1.OutcomeProgressing,
 	}
 }
@@ -230,7 +231,7 @@ func (p *pass) overdue() bool {
 	// The stored start time has lost its fraction of a second, which must not count against the rollout.
 	deadline := p.status.Attempted.StartTime.Truncate(time.Second).Add(p.timeout() + time.Second)
 	if p.now.Before(deadline) {
-		p.due = rollout.Earliest(p.due, deadline)
+		p.due = release.Earliest(p.due, deadline)
 		return false
 	}
 	return true

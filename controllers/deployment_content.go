@@ -10,6 +10,7 @@ import (
 	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/internal/background"
 	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout"
 	"github.com/waybill-dev/waybill/internal/source/store"
 )
@@ -24,10 +25,10 @@ type content struct {
 // wantedContent returns the spec's bundle, or background.ErrRunning. A source
 // that was fetched before keeps its digest, so a change of settings needs no registry.
 func (p *pass) wantedContent() (*content, error) {
-	spec, digest := p.deployment.Spec.DeepCopy(), rollout.InheritedDigest(p.deployment)
-	for _, release := range []*v1alpha1.Release{p.status.Installed, p.target()} {
-		if release != nil && len(spec.Source.ConfigMaps) == 0 && rollout.SameBundle(spec, release) {
-			digest = release.Digest
+	spec, digest := p.deployment.Spec.DeepCopy(), release.InheritedDigest(p.deployment)
+	for _, rel := range []*v1alpha1.Release{p.status.Installed, p.target()} {
+		if rel != nil && len(spec.Source.ConfigMaps) == 0 && release.SameBundle(spec, rel) {
+			digest = rel.Digest
 		}
 	}
 	key, err := json.Marshal(v1alpha1.ReleaseSpec{Source: spec.Source, Bundle: spec.Bundle})
@@ -41,13 +42,13 @@ func (p *pass) wantedContent() (*content, error) {
 }
 
 // manifestOf renders the release that is being kept up. It may return background.ErrRunning.
-func (p *pass) manifestOf(ctx context.Context, release *v1alpha1.Release) (*rollout.Manifest, error) {
+func (p *pass) manifestOf(ctx context.Context, rel *v1alpha1.Release) (*rollout.Manifest, error) {
 	if cached, ok := p.manifests.Load(p.name); ok {
-		if m, ok := cached.(*rollout.Manifest); ok && sameRelease(m.Release, release) && !p.engine.Outdated(ctx, m) {
+		if m, ok := cached.(*rollout.Manifest); ok && sameRelease(m.Release, rel) && !p.engine.Outdated(ctx, m) {
 			return m, nil
 		}
 	}
-	m, err := p.render(ctx, p.stored, release)
+	m, err := p.render(ctx, p.stored, rel)
 	if err == nil {
 		p.stored.Drop(p.name)
 		p.manifests.Store(p.name, m)
@@ -56,17 +57,17 @@ func (p *pass) manifestOf(ctx context.Context, release *v1alpha1.Release) (*roll
 }
 
 // render reads a release back, as one of jobs, and renders it. It may return background.ErrRunning.
-func (p *pass) render(ctx context.Context, jobs *background.Jobs[*content], release *v1alpha1.Release) (*rollout.Manifest, error) {
-	r, name, source := p.deploymentReconciler, p.name, release.Spec.Source.DeepCopy()
-	if now := &p.deployment.Spec.Source; now.Location() == release.Source {
+func (p *pass) render(ctx context.Context, jobs *background.Jobs[*content], rel *v1alpha1.Release) (*rollout.Manifest, error) {
+	r, name, source := p.deploymentReconciler, p.name, rel.Spec.Source.DeepCopy()
+	if now := &p.deployment.Spec.Source; now.Location() == rel.Source {
 		source = now.DeepCopy() // It has the credentials that hold now.
 	}
-	digest := release.Digest
+	digest := rel.Digest
 	c, err := jobs.Result(name, digest, func(ctx context.Context) (*content, error) { return r.obtain(ctx, name, *source, digest) })
 	if err != nil {
 		return nil, err
 	}
-	return p.engine.Render(ctx, name, release.DeepCopy(), c.bundle)
+	return p.engine.Render(ctx, name, rel.DeepCopy(), c.bundle)
 }
 
 // obtain returns what a source holds now or, given a digest, that very content:

@@ -11,20 +11,21 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/background"
 	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
 // converge brings the cluster to the target or, with none, keeps it at the installed release.
 func (p *pass) converge(ctx context.Context) {
-	inventory, release := p.status.Inventory, cmp.Or(p.target(), p.status.Installed)
-	if inventory == nil || release == nil {
+	inventory, rel := p.status.Inventory, cmp.Or(p.target(), p.status.Installed)
+	if inventory == nil || rel == nil {
 		return
 	}
 	p.survey = p.engine.Survey(ctx, p.name, inventory)
 	active := !p.deployment.Spec.Paused && !p.recorded
 	if active && p.survey.Work {
-		p.fail(p.apply(ctx, release))
+		p.fail(p.apply(ctx, rel))
 	}
 	due, err := p.engine.Rotate(ctx, p.name, inventory)
 	p.fail(err)
@@ -32,7 +33,7 @@ func (p *pass) converge(ctx context.Context) {
 		p.survey = p.engine.Survey(ctx, p.name, inventory)
 	}
 	if p.survey.Unapplied == 0 && !p.recorded && (active || p.target() == nil) {
-		wrote, err := p.engine.UpdateRecords(ctx, p.deployment, inventory, release)
+		wrote, err := p.engine.UpdateRecords(ctx, p.deployment, inventory, rel)
 		p.fail(err)
 		if err != nil && p.target() != nil {
 			active = false // The hop is not done until its data says so.
@@ -44,16 +45,16 @@ func (p *pass) converge(ctx context.Context) {
 	p.retry = append(p.retry, p.survey.Err)
 	var next time.Time
 	p.contested, next = p.engine.Contested(p.name)
-	p.due = rollout.Earliest(p.due, rollout.Earliest(due, next))
+	p.due = release.Earliest(p.due, release.Earliest(due, next))
 
 	if active && !p.recorded && p.survey.Settled() {
-		p.fail(p.finish(ctx, release))
+		p.fail(p.finish(ctx, rel))
 	}
 	p.reportKept(ctx, inventory)
 }
 
-func (p *pass) apply(ctx context.Context, release *v1alpha1.Release) (err error) {
-	m, err := p.manifestOf(ctx, release)
+func (p *pass) apply(ctx context.Context, rel *v1alpha1.Release) (err error) {
+	m, err := p.manifestOf(ctx, rel)
 	if err != nil {
 		return err
 	}
@@ -71,10 +72,10 @@ func (p *pass) apply(ctx context.Context, release *v1alpha1.Release) (err error)
 }
 
 // finish does what waits for every object to be in place and healthy.
-func (p *pass) finish(ctx context.Context, release *v1alpha1.Release) (err error) {
+func (p *pass) finish(ctx context.Context, rel *v1alpha1.Release) (err error) {
 	inventory, attempt := p.status.Inventory, p.status.Attempted
 	if p.survey.Leftovers {
-		p.wait, err = p.engine.Prune(ctx, p.name, inventory, release)
+		p.wait, err = p.engine.Prune(ctx, p.name, inventory, rel)
 		if err != nil || p.wait.Message != "" {
 			return err
 		}
@@ -109,9 +110,9 @@ func (p *pass) tidy(ctx context.Context) error {
 }
 
 // attempting reports whether the attempt is the rollout of release.
-func (p *pass) attempting(release *v1alpha1.Release) bool {
+func (p *pass) attempting(rel *v1alpha1.Release) bool {
 	attempt := p.status.Attempted
-	return attempt != nil && (wish{attempt.Hash, attempt.Digest}).is(release) &&
+	return attempt != nil && (wish{attempt.Hash, attempt.Digest}).is(rel) &&
 		(attempt.Outcome == v1alpha1.OutcomeProgressing || attempt.Outcome == v1alpha1.OutcomeFailed)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout"
 	"github.com/waybill-dev/waybill/internal/source/store"
 )
@@ -64,7 +65,7 @@ func (p *pass) inventoryToRemove(ctx context.Context) (*v1alpha1.Inventory, erro
 	if p.status.Inventory != nil {
 		return p.status.Inventory, nil
 	}
-	inventory, digest := &v1alpha1.Inventory{Format: rollout.InventoryFormat}, rollout.InheritedDigest(p.deployment)
+	inventory, digest := &v1alpha1.Inventory{Format: rollout.InventoryFormat}, release.InheritedDigest(p.deployment)
 	if digest == "" {
 		return inventory, nil
 	}
@@ -78,7 +79,7 @@ func (p *pass) inventoryToRemove(ctx context.Context) (*v1alpha1.Inventory, erro
 	if err != nil {
 		return nil, err
 	}
-	m, err := p.engine.Render(ctx, p.name, rollout.NewRelease(p.deployment, c.bundle, digest, p.occupied()), c.bundle)
+	m, err := p.engine.Render(ctx, p.name, release.New(p.deployment, c.bundle, digest, p.occupied()), c.bundle)
 	if err == nil {
 		m.Record(inventory)
 	}

@@ -34,11 +34,11 @@ func fateOf(deployment *v1alpha1.BundleDeployment, op *v1alpha1.Operator, withCR
 	hasOwner := operatorReference(deployment) != nil
 	ownerExists := op != nil && metav1.IsControlledBy(deployment, op)
 	switch {
-	case deleting && (withCRD || !controllerutil.ContainsFinalizer(deployment, finalizer)):
+	case deleting && (withCRD || !controllerutil.ContainsFinalizer(deployment, v1alpha1.UninstallFinalizer)):
 		return abandon
 	case checkFormat(deployment) != nil:
 		return leaveAlone
-	case deleting && (!hasOwner || deployment.Annotations[dismissedAnnotation] != ""):
+	case deleting && (!hasOwner || deployment.Annotations[v1alpha1.DismissedAnnotation] != ""):
 		return uninstall
 	case hasOwner && !ownerExists:
 		// The garbage collector would delete it, but cannot while the Operator CRD
@@ -46,7 +46,7 @@ func fateOf(deployment *v1alpha1.BundleDeployment, op *v1alpha1.Operator, withCR
 		return abandon
 	case !deleting:
 		return run
-	case op.DeletionTimestamp != nil && controllerutil.ContainsFinalizer(op, finalizer):
+	case op.DeletionTimestamp != nil && controllerutil.ContainsFinalizer(op, v1alpha1.UninstallFinalizer):
 		return run // Its Operator has yet to dismiss it.
 	}
 	return abandon
@@ -100,7 +100,7 @@ func readFate(ctx context.Context, uncached client.Reader, deployment *v1alpha1.
 // abandonDeployment makes deployment go with no uninstall. The finalizer goes
 // first, so that a deletion is never seen that could be taken for a request to uninstall.
 func abandonDeployment(ctx context.Context, c client.Client, deployment *v1alpha1.BundleDeployment) error {
-	if controllerutil.ContainsFinalizer(deployment, finalizer) {
+	if controllerutil.ContainsFinalizer(deployment, v1alpha1.UninstallFinalizer) {
 		log.FromContext(ctx).Info("Letting the BundleDeployment go, and leaving its objects running", "bundleDeployment", deployment.Name)
 	}
 	if err := setFinalizer(ctx, c, deployment, false); err != nil || deployment.DeletionTimestamp != nil {

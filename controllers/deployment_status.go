@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout"
 )
 
@@ -40,11 +41,11 @@ func rollingOut(spec *v1alpha1.BundleDeploymentSpec) verdict {
 }
 
 // nameOf is a release's version or, where it has none, its source and digest.
-func nameOf(release *v1alpha1.Release) string {
-	if release == nil {
+func nameOf(rel *v1alpha1.Release) string {
+	if rel == nil {
 		return ""
 	}
-	return cmp.Or(release.Version, release.Source+" ("+release.Digest+")")
+	return cmp.Or(rel.Version, rel.Source+" ("+rel.Digest+")")
 }
 
 // settledOn reports whether the release with that hash is installed, and no other is being tried.
@@ -57,7 +58,7 @@ func settledOn(status *v1alpha1.BundleDeploymentStatus, hash string) bool {
 func deploymentStatus(f *deploymentFacts) v1alpha1.BundleDeploymentStatus {
 	status := *f.status
 	status.ObservedGeneration, status.Unhealthy = f.deployment.Generation, nil
-	converged := settledOn(&status, rollout.Hash(&f.deployment.Spec)) && f.survey != nil
+	converged := settledOn(&status, release.SpecHash(&f.deployment.Spec)) && f.survey != nil
 	if f.survey != nil {
 		for _, finding := range f.survey.Unhealthy[:min(len(f.survey.Unhealthy), maxListed)] {
 			status.Unhealthy = append(status.Unhealthy, v1alpha1.UnhealthyObject{
@@ -110,7 +111,7 @@ func (f *deploymentFacts) unhealthy() string {
 
 func (f *deploymentFacts) stalled() verdict {
 	attempt := f.status.Attempted
-	if f.uninstalling || attempt == nil || attempt.Hash != rollout.Hash(&f.deployment.Spec) {
+	if f.uninstalling || attempt == nil || attempt.Hash != release.SpecHash(&f.deployment.Spec) {
 		return verdict{}
 	}
 	switch attempt.Outcome {

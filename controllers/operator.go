@@ -185,7 +185,7 @@ func (r *operatorReconciler) writeChild(ctx context.Context, facts *operatorFact
 		return err
 	}
 	if child == nil {
-		wanted.Finalizers = []string{finalizer}
+		wanted.Finalizers = []string{v1alpha1.UninstallFinalizer}
 		if err := r.client.Create(ctx, wanted); apierrors.IsAlreadyExists(err) {
 			return fault.ErrOvertaken
 		} else if err != nil {

@@ -13,16 +13,11 @@ import (
 	"github.com/waybill-dev/waybill/internal/plan"
 )
 
-// dismissedAnnotation is an Operator's word that its BundleDeployment is to
-// uninstall. Being deleted is not enough: the garbage collector, or a person,
-// may delete one that is still needed.
-const dismissedAnnotation = "waybill.dev/dismissed"
-
 // finalize takes a deleted Operator one step on. It is done if there is no status to write.
 func (r *operatorReconciler) finalize(ctx context.Context, facts *operatorFacts) (done bool, err error) {
 	op := facts.op
 	r.listen(op.Name, plan.PackageTopic(op.Spec.PackageName))
-	if !controllerutil.ContainsFinalizer(op, finalizer) {
+	if !controllerutil.ContainsFinalizer(op, v1alpha1.UninstallFinalizer) {
 		return true, nil
 	}
 	crd, err := readCRD(ctx, r.uncached, "Operator")
@@ -62,7 +57,7 @@ func (r *operatorReconciler) uninstall(ctx context.Context, facts *operatorFacts
 	}
 	spec := child.Spec
 	spec.Uninstall = op.Spec.Uninstall
-	if err := r.editChild(ctx, facts, spec, map[string]string{dismissedAnnotation: "true"}); err != nil || child.DeletionTimestamp != nil {
+	if err := r.editChild(ctx, facts, spec, map[string]string{v1alpha1.DismissedAnnotation: "true"}); err != nil || child.DeletionTimestamp != nil {
 		return false, err
 	}
 	err = r.client.Delete(ctx, facts.child, client.Preconditions{UID: &child.UID})

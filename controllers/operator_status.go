@@ -8,9 +8,10 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/plan"
-	"github.com/waybill-dev/waybill/internal/rollout"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/waybill-dev/waybill/internal/release"
 )
 
 // operatorFacts are all that an Operator's status is made from.
@@ -74,7 +75,7 @@ func operatorStatus(f *operatorFacts) v1alpha1.OperatorStatus {
 
 // copyInstalled changes the installed fields only for a finished rollout or a finished uninstall.
 func (f *operatorFacts) copyInstalled(status *v1alpha1.OperatorStatus) {
-	release, facts := &v1alpha1.Release{}, &v1alpha1.BundleFacts{}
+	rel, facts := &v1alpha1.Release{}, &v1alpha1.BundleFacts{}
 	if f.child != nil {
 		status.Warnings = f.child.Status.Warnings
 		if f.unneeded != "" {
@@ -83,14 +84,14 @@ func (f *operatorFacts) copyInstalled(status *v1alpha1.OperatorStatus) {
 	}
 	switch {
 	case f.child != nil && f.child.Status.Installed != nil:
-		release = f.child.Status.Installed
-		facts = cmp.Or(release.Spec.Bundle, facts)
+		rel = f.child.Status.Installed
+		facts = cmp.Or(rel.Spec.Bundle, facts)
 	case f.child != nil || !plan.Uninstalling(f.op):
 		return
 	}
-	status.InstalledBundleSource, status.InstalledVersion, status.InstalledDigest = release.Source, release.Version, release.Digest
+	status.InstalledBundleSource, status.InstalledVersion, status.InstalledDigest = rel.Source, rel.Version, rel.Digest
 	status.InstalledBundleName, status.InstalledCatalog = facts.Name, facts.Catalog
-	if release.Version == "" {
+	if rel.Version == "" {
 		status.InstalledChannel = ""
 	}
 }
@@ -114,7 +115,7 @@ func (f *operatorFacts) converged() bool {
 	if d == nil || !d.Final || d.Deployment == nil || f.failure != nil || !f.childIsCurrent() {
 		return false
 	}
-	return settledOn(&f.child.Status, rollout.Hash(&d.Deployment.Spec))
+	return settledOn(&f.child.Status, release.SpecHash(&d.Deployment.Spec))
 }
 
 func (f *operatorFacts) healthy(installed bool) verdict {

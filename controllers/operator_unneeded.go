@@ -9,7 +9,7 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
-	"github.com/waybill-dev/waybill/internal/rollout"
+	"github.com/waybill-dev/waybill/internal/release"
 )
 
 // inUseCheck is how often a dependency that nothing needs looks whether its resources have gone.
@@ -23,7 +23,7 @@ func (r *operatorReconciler) collect(ctx context.Context, facts *operatorFacts) 
 	for _, user := range append([]*v1alpha1.Operator{op}, r.roster.Dependents(op.Name)...) {
 		if why := r.inUse(ctx, user); why != "" {
 			facts.unneeded = "nothing needs this dependency any more. It keeps running while " + why + ". Delete it to uninstall it now"
-			r.wakeAt(op.Name, rollout.Earliest(facts.decision.Revisit, facts.now.Add(inUseCheck)))
+			r.wakeAt(op.Name, release.Earliest(facts.decision.Revisit, facts.now.Add(inUseCheck)))
 			return false, nil
 		}
 	}

@@ -39,8 +39,8 @@ func TestDeletedWithCRD(t *testing.T) {
 
 func TestFateOf(t *testing.T) {
 	now := metav1.Now()
-	living := &v1alpha1.Operator{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "1", Finalizers: []string{finalizer}}}
-	going := &v1alpha1.Operator{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "1", Finalizers: []string{finalizer}, DeletionTimestamp: &now}}
+	living := &v1alpha1.Operator{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "1", Finalizers: []string{v1alpha1.UninstallFinalizer}}}
+	going := &v1alpha1.Operator{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "1", Finalizers: []string{v1alpha1.UninstallFinalizer}, DeletionTimestamp: &now}}
 	released := &v1alpha1.Operator{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "1", DeletionTimestamp: &now}}
 	namesake := &v1alpha1.Operator{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "2"}}
 
@@ -53,7 +53,9 @@ func TestFateOf(t *testing.T) {
 	}
 	deleted := func(d *v1alpha1.BundleDeployment) { d.DeletionTimestamp = &now }
 	finalized := func(d *v1alpha1.BundleDeployment) { d.Finalizers = nil }
-	dismissed := func(d *v1alpha1.BundleDeployment) { d.Annotations = map[string]string{dismissedAnnotation: "true"} }
+	dismissed := func(d *v1alpha1.BundleDeployment) {
+		d.Annotations = map[string]string{v1alpha1.DismissedAnnotation: "true"}
+	}
 	later := func(d *v1alpha1.BundleDeployment) {
 		d.Status.Inventory = &v1alpha1.Inventory{Format: rollout.InventoryFormat + 1}
 	}
@@ -87,7 +89,7 @@ func TestFateOf(t *testing.T) {
 		"later, its Operator gone":           {[]trait{later, owned}, nil, false, leaveAlone},
 		"later, deleted with the CRD":        {[]trait{later, deleted}, nil, true, abandon},
 	} {
-		deployment := &v1alpha1.BundleDeployment{ObjectMeta: metav1.ObjectMeta{Finalizers: []string{finalizer}}}
+		deployment := &v1alpha1.BundleDeployment{ObjectMeta: metav1.ObjectMeta{Finalizers: []string{v1alpha1.UninstallFinalizer}}}
 		for _, add := range c.traits {
 			add(deployment)
 		}

@@ -12,9 +12,6 @@ import (
 	"github.com/waybill-dev/waybill/internal/fault"
 )
 
-// finalizer is on an Operator and a BundleDeployment while objects may have been applied for it.
-const finalizer = "waybill.dev/uninstall"
-
 // writeStatus is the only status write. current points at obj's status. The
 // write is locked on obj's resourceVersion, and left out if nothing differs. It is
 // a patch, so fields that a later release wrote stay, though obj cannot hold them.
@@ -29,15 +26,15 @@ func writeStatus[Status any](ctx context.Context, c client.Client, obj client.Ob
 
 // setFinalizer touches metadata alone. Sending the spec back could respell it, which is a new generation.
 func setFinalizer(ctx context.Context, c client.Client, obj client.Object, present bool) error {
-	if controllerutil.ContainsFinalizer(obj, finalizer) == present {
+	if controllerutil.ContainsFinalizer(obj, v1alpha1.UninstallFinalizer) == present {
 		return nil
 	}
 	patch := changesTo(obj)
 	if present {
-		controllerutil.AddFinalizer(obj, finalizer)
+		controllerutil.AddFinalizer(obj, v1alpha1.UninstallFinalizer)
 		return fault.API(c.Patch(ctx, obj, patch), "adding the finalizer")
 	}
-	controllerutil.RemoveFinalizer(obj, finalizer)
+	controllerutil.RemoveFinalizer(obj, v1alpha1.UninstallFinalizer)
 	return fault.API(client.IgnoreNotFound(c.Patch(ctx, obj, patch)), "removing the finalizer")
 }
 

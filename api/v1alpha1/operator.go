@@ -2,11 +2,6 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// DependencyLabel marks an Operator that was created because another one needs
-// it. Take the label off, or edit the spec, to keep it after its last
-// dependent has gone.
-const DependencyLabel = "waybill.dev/dependency"
-
 // Operator asks for a package to be installed and kept up to date. Whoever may
 // write one can become cluster-admin.
 //

@@ -10,21 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
-	"github.com/waybill-dev/waybill/internal/rollout/live"
+	"github.com/waybill-dev/waybill/internal/shorthash"
 	"github.com/waybill-dev/waybill/resolver"
-)
-
-// The version and the catalog that a dependency was chosen in. That bundle is
-// installed first. From there on the Operator follows its catalog, as far as its
-// dependents allow.
-const (
-	firstVersionAnnotation = "waybill.dev/first-version"
-	firstCatalogAnnotation = "waybill.dev/first-catalog"
 )
 
 // firstCatalog names the catalog that op was chosen in as a dependency, while that is one of those selected. Else it is "".
 func firstCatalog(op *v1alpha1.Operator, selected []resolver.Catalog) string {
-	name := op.Annotations[firstCatalogAnnotation]
+	name := op.Annotations[v1alpha1.FirstCatalogAnnotation]
 	if slices.ContainsFunc(selected, func(c resolver.Catalog) bool { return c.Name == name && c.MayHave(op.Spec.PackageName) }) {
 		return name
 	}
@@ -110,7 +102,7 @@ func (w *World) freeName(pkg string) string {
 		}
 		return '-'
 	}, strings.ToLower(pkg))
-	return strings.TrimLeft(stem[:min(len(stem), 54)]+"-"+live.Hash([]byte(pkg))[:8], "-")
+	return strings.TrimLeft(stem[:min(len(stem), 54)]+"-"+shorthash.Of([]byte(pkg))[:8], "-")
 }
 
 // NewDependency returns the Operator that would be created to meet a need of op.
@@ -119,7 +111,7 @@ func (w *World) NewDependency(op *v1alpha1.Operator, need resolver.Need) *v1alph
 		ObjectMeta: metav1.ObjectMeta{
 			Name:        w.freeName(need.Bundle.Package),
 			Labels:      map[string]string{v1alpha1.DependencyLabel: "true"},
-			Annotations: map[string]string{firstVersionAnnotation: need.Bundle.Version.String(), firstCatalogAnnotation: need.Catalog},
+			Annotations: map[string]string{v1alpha1.FirstVersionAnnotation: need.Bundle.Version.String(), v1alpha1.FirstCatalogAnnotation: need.Catalog},
 		},
 		Spec: v1alpha1.OperatorSpec{PackageName: need.Bundle.Package, Channel: need.Channel, CatalogSelector: op.Spec.CatalogSelector.DeepCopy()},
 	}

@@ -9,19 +9,9 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/catalog"
-	"github.com/waybill-dev/waybill/internal/rollout"
-	"github.com/waybill-dev/waybill/internal/rollout/live"
+	"github.com/waybill-dev/waybill/internal/release"
+	"github.com/waybill-dev/waybill/internal/shorthash"
 	"github.com/waybill-dev/waybill/resolver"
-)
-
-// What an Operator notes on its BundleDeployment.
-const (
-	// requestAnnotation and targetAnnotation say what the current hop was started
-	// for: a hash of what the spec asked, and the version that this resolved to.
-	requestAnnotation = "waybill.dev/request"
-	targetAnnotation  = "waybill.dev/target"
-	// scopeAnnotation is a hash of the channel and the catalogs that the bundle was last found in.
-	scopeAnnotation = "waybill.dev/scope"
 )
 
 // placement is a bundle with where it is fetched from.
@@ -88,23 +78,23 @@ func installedOn(deployment *v1alpha1.BundleDeployment) *placement {
 }
 
 // bundleOf is nil for a nil release.
-func bundleOf(release *v1alpha1.Release) *placement {
-	if release == nil {
+func bundleOf(rel *v1alpha1.Release) *placement {
+	if rel == nil {
 		return nil
 	}
-	b := restored(release.Spec.Bundle, release.Spec.Source)
+	b := restored(rel.Spec.Bundle, rel.Spec.Source)
 	if b != nil {
-		b.digest = release.Digest
+		b.digest = rel.Digest
 	}
 	return b
 }
 
 func requestedOf(deployment *v1alpha1.BundleDeployment) *placement {
-	if deployment == nil || rollout.Tampered(deployment) {
+	if deployment == nil || release.EditedByOthers(deployment) {
 		return nil
 	}
 	b := restored(deployment.Spec.Bundle, deployment.Spec.Source)
-	if attempt := deployment.Status.Attempted; b != nil && !b.pinned && attempt != nil && attempt.Hash == rollout.Hash(&deployment.Spec) {
+	if attempt := deployment.Status.Attempted; b != nil && !b.pinned && attempt != nil && attempt.Hash == release.SpecHash(&deployment.Spec) {
 		b.digest = attempt.Digest
 	}
 	return b
@@ -187,20 +177,20 @@ func (p *planner) deploymentOf(b *placement, settings v1alpha1.InstallSettings, 
 	if b == p.installed && installedOn(p.deployment) == nil {
 		inherited = b.digest // This BundleDeployment takes the place of the one that fetched it.
 	}
-	deployment.Annotations = rollout.Seal(&deployment.Spec, inherited)
+	deployment.Annotations = release.Annotations(&deployment.Spec, inherited)
 	if p.record != nil {
-		deployment.Annotations[rollout.ResumedAnnotation] = p.record.String()
+		deployment.Annotations[v1alpha1.ResumedAnnotation] = p.record.String()
 	}
 	if p.origin != nil {
 		origin, _ := json.Marshal(p.origin) // It holds only strings.
-		deployment.Annotations[rollout.OriginAnnotation] = string(origin)
+		deployment.Annotations[v1alpha1.OriginAnnotation] = string(origin)
 	}
 	if route != nil {
-		deployment.Annotations[scopeAnnotation] = scopeHash(p.op)
+		deployment.Annotations[v1alpha1.ScopeAnnotation] = scopeHash(p.op)
 	}
 	if route != nil && !p.rolling.same(b) && !p.installed.same(b) {
-		deployment.Annotations[requestAnnotation] = requestHash(p.op)
-		deployment.Annotations[targetAnnotation] = route.Target.Bundle.Version.String()
+		deployment.Annotations[v1alpha1.RequestAnnotation] = requestHash(p.op)
+		deployment.Annotations[v1alpha1.TargetAnnotation] = route.Target.Bundle.Version.String()
 	}
 	return deployment
 }
@@ -212,7 +202,7 @@ func (p *planner) onlyForbidsPlainHTTP(spec *v1alpha1.BundleDeploymentSpec) bool
 	if p.deployment == nil || spec.Source.Image == nil || spec.Source.Image.Insecure {
 		return false
 	}
-	if attempt := p.deployment.Status.Attempted; attempt == nil || !rollout.GivenUp(attempt, p.deployment.Generation) {
+	if attempt := p.deployment.Status.Attempted; attempt == nil || !release.GivenUp(attempt, p.deployment.Generation) {
 		return false
 	}
 	relaxed := spec.DeepCopy()
@@ -223,7 +213,7 @@ func (p *planner) onlyForbidsPlainHTTP(spec *v1alpha1.BundleDeploymentSpec) bool
 // settingsInForce are those that the BundleDeployment was last given.
 func (p *planner) settingsInForce() v1alpha1.InstallSettings {
 	switch {
-	case p.deployment != nil && !rollout.Tampered(p.deployment):
+	case p.deployment != nil && !release.EditedByOthers(p.deployment):
 		return p.deployment.Spec.Install
 	case p.deployment != nil && p.deployment.Status.Installed != nil:
 		return p.deployment.Status.Installed.Spec.Install
@@ -237,11 +227,11 @@ func scopeHash(op *v1alpha1.Operator) string {
 }
 
 func hashScope(channel string, selector *metav1.LabelSelector) string {
-	return live.Hash([]byte(channel + "\n" + metav1.FormatLabelSelector(selector)))
+	return shorthash.Of([]byte(channel + "\n" + metav1.FormatLabelSelector(selector)))
 }
 
 // requestHash covers the fields by which a person chooses a bundle.
 func requestHash(op *v1alpha1.Operator) string {
 	spec := &op.Spec
-	return live.Hash([]byte(strings.Join([]string{scopeHash(op), spec.Version, string(spec.Upgrade.Edges), spec.Upgrade.ApprovedVersion}, "\n")))
+	return shorthash.Of([]byte(strings.Join([]string{scopeHash(op), spec.Version, string(spec.Upgrade.Edges), spec.Upgrade.ApprovedVersion}, "\n")))
 }

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
-	"github.com/waybill-dev/waybill/internal/rollout"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/resolver"
 )
 
@@ -41,9 +41,9 @@ func (p *planner) hold(d *Decision, holds []Obstacle) bool {
 		}
 	}
 	if !p.schedule.Open(p.Now) {
-		d.Revisit = rollout.Earliest(d.Revisit, p.schedule.Next(p.Now))
+		d.Revisit = release.Earliest(d.Revisit, p.schedule.Next(p.Now))
 	} else if len(p.op.Spec.Upgrade.Windows) > 0 {
-		d.Revisit = rollout.Earliest(d.Revisit, p.Now.Add(windowCheck))
+		d.Revisit = release.Earliest(d.Revisit, p.Now.Add(windowCheck))
 	}
 	return d.Hold.Reason != ""
 }
@@ -55,7 +55,7 @@ func (p *planner) takesBack(ctx context.Context, d *Decision, failure *resolver.
 	if p.installed == nil || p.rolling == nil || p.applying() || p.started() {
 		return false
 	}
-	if failure.Reason != v1alpha1.ReasonLoading && p.deployment.Annotations[requestAnnotation] != requestHash(p.op) {
+	if failure.Reason != v1alpha1.ReasonLoading && p.deployment.Annotations[v1alpha1.RequestAnnotation] != requestHash(p.op) {
 		return true
 	}
 	var approval Obstacle
@@ -97,7 +97,7 @@ func (p *planner) started() bool {
 		return true
 	}
 	attempt := p.deployment.Status.Attempted
-	return attempt != nil && rollout.GivenUp(attempt, p.deployment.Generation) &&
+	return attempt != nil && release.GivenUp(attempt, p.deployment.Generation) &&
 		equality.Semantic.DeepEqual(p.deploymentOf(p.rolling, p.op.Spec.Install.InstallSettings, nil).Spec, p.deployment.Spec)
 }
 
@@ -132,7 +132,7 @@ func (p *planner) outsideWindow(hop resolver.Choice) Obstacle {
 // lesserHold is a hold on something other than the start of the next hop.
 func (p *planner) lesserHold(wanted *v1alpha1.BundleDeployment, route *resolver.Plan) Obstacle {
 	if p.op.Spec.Paused && p.deployment != nil && wanted != nil {
-		if status := &p.deployment.Status; status.Installed == nil || status.Attempted != nil || status.Installed.Hash != rollout.Hash(&wanted.Spec) {
+		if status := &p.deployment.Status; status.Installed == nil || status.Attempted != nil || status.Installed.Hash != release.SpecHash(&wanted.Spec) {
 			return Obstacle{Reason: v1alpha1.ReasonPaused, Message: "the rollout waits for spec.paused to be unset"}
 		}
 	}

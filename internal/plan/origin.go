@@ -9,7 +9,7 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/catalog"
-	"github.com/waybill-dev/waybill/internal/rollout/live"
+	"github.com/waybill-dev/waybill/internal/shorthash"
 	"github.com/waybill-dev/waybill/resolver"
 )
 
@@ -39,7 +39,7 @@ func (p *planner) selector() string { return metav1.FormatLabelSelector(p.op.Spe
 // selector has been edited. Its hash covers the channel too, so it shows that only
 // if no channel that is known accounts for the difference.
 func (p *planner) foundByAnotherSelector() bool {
-	if p.deployment == nil || p.deployment.Annotations[scopeAnnotation] == "" {
+	if p.deployment == nil || p.deployment.Annotations[v1alpha1.ScopeAnnotation] == "" {
 		return false
 	}
 	channels := []string{"", p.op.Spec.Channel, p.current().Channel}
@@ -53,7 +53,7 @@ func (p *planner) foundByAnotherSelector() bool {
 		}
 	}
 	return !slices.ContainsFunc(channels, func(channel string) bool {
-		return hashScope(channel, p.op.Spec.CatalogSelector) == p.deployment.Annotations[scopeAnnotation]
+		return hashScope(channel, p.op.Spec.CatalogSelector) == p.deployment.Annotations[v1alpha1.ScopeAnnotation]
 	})
 }
 
@@ -67,7 +67,7 @@ func sourceHash(source v1alpha1.Source) string {
 		place.HTTP = &v1alpha1.HTTPSource{URL: source.HTTP.URL}
 	}
 	data, _ := json.Marshal(place) // It was decoded from JSON.
-	return live.Hash(data)
+	return shorthash.Of(data)
 }
 
 // keepToOrigin names the only catalog that the package may come from, or is ""

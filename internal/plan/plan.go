@@ -16,7 +16,7 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/background"
-	"github.com/waybill-dev/waybill/internal/rollout"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/resolver"
 )
 
@@ -82,7 +82,7 @@ func Decide(ctx context.Context, world World, op *v1alpha1.Operator, deployment 
 	}
 	d.InstalledChannel, d.SpentDigest = p.installedChannel(), p.spentDigest()
 	if d.Deployment == nil && (p.record != nil || d.Resolution.Reason == v1alpha1.ReasonAPIError) {
-		d.Revisit = rollout.Earliest(d.Revisit, p.Now.Add(recordCheck))
+		d.Revisit = release.Earliest(d.Revisit, p.Now.Add(recordCheck))
 	}
 	if d.Deployment != nil || op.Status.Origin != nil {
 		d.Origin = p.origin
@@ -202,7 +202,7 @@ func (p *planner) standsUnresolved(failure *resolver.Failure) bool {
 	if c := meta.FindStatusCondition(p.op.Status.Conditions, v1alpha1.ConditionInstalled); c != nil && c.Status == metav1.ConditionTrue && c.ObservedGeneration == p.op.Generation {
 		return true
 	}
-	return failure.Reason == v1alpha1.ReasonCatalogUnavailable && p.deployment != nil && p.deployment.Annotations[scopeAnnotation] == scopeHash(p.op)
+	return failure.Reason == v1alpha1.ReasonCatalogUnavailable && p.deployment != nil && p.deployment.Annotations[v1alpha1.ScopeAnnotation] == scopeHash(p.op)
 }
 
 func recalledHold(status *v1alpha1.OperatorStatus) Obstacle {

@@ -16,7 +16,7 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/catalog"
 	"github.com/waybill-dev/waybill/internal/fault"
-	"github.com/waybill-dev/waybill/internal/rollout"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 	"github.com/waybill-dev/waybill/resolver"
 )
@@ -26,7 +26,7 @@ const recordCheck = 10 * time.Second
 
 // recorded returns what the cluster's objects record of op's package, or nil.
 // The first kind that has a record decides, by its highest version.
-func recorded(ctx context.Context, cluster *live.Cluster, op *v1alpha1.Operator) (*live.Record, error) {
+func recorded(ctx context.Context, cluster *live.Cluster, op *v1alpha1.Operator) (*release.Record, error) {
 	pkg := op.Spec.PackageName
 	// Whoever may write in some other namespace must have no say in what is installed.
 	trusted := []string{"", op.Spec.Install.Namespace, pkg + "-system"}
@@ -36,9 +36,9 @@ func recorded(ctx context.Context, cluster *live.Cluster, op *v1alpha1.Operator)
 		if err != nil && (kind == live.CRD || !apierrors.IsForbidden(err)) {
 			return nil, fault.API(err, "looking for what is left of %s", pkg)
 		}
-		var records []*live.Record
+		var records []*release.Record
 		for _, o := range objects {
-			record := live.ParseRecord(o.Records[live.RecordAnnotation(pkg)])
+			record := release.ParseRecord(o.Records[release.RecordAnnotation(pkg)])
 			if record != nil && record.Package == pkg && slices.Contains(trusted, o.Key.Namespace) {
 				records = append(records, record)
 			}
@@ -50,7 +50,7 @@ func recorded(ctx context.Context, cluster *live.Cluster, op *v1alpha1.Operator)
 	return nil, nil
 }
 
-func compareRecords(a, b *live.Record) int {
+func compareRecords(a, b *release.Record) int {
 	x, _ := semver.Parse(a.Version)
 	y, _ := semver.Parse(b.Version)
 	if order := catalog.Compare(x, y); order != 0 {
@@ -66,7 +66,7 @@ func (p *planner) findRecord() (err error) {
 	case p.installed != nil:
 		return nil
 	case p.deployment != nil:
-		p.record = live.ParseRecord(p.deployment.Annotations[rollout.ResumedAnnotation])
+		p.record = release.ParseRecord(p.deployment.Annotations[v1alpha1.ResumedAnnotation])
 	default:
 		if p.record, err = p.Recorded(p.op); err != nil {
 			return &resolver.Failure{Reason: v1alpha1.ReasonAPIError, Waiting: true, Message: err.Error()}

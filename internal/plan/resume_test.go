@@ -8,13 +8,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
-	"github.com/waybill-dev/waybill/internal/rollout/live"
+	"github.com/waybill-dev/waybill/internal/release"
 )
 
 // kept is a cluster whose objects record 1.0.0 from the catalog main, with an Operator that knows nothing of that.
 func kept(s *stage) {
 	c := s.publish("main", "1.0.0", "2.0.0 <1.0.0", "3.0.0 <2.0.0")
-	s.record = live.NewRecord(&v1alpha1.BundleFacts{Package: "a", Name: "a.v1.0.0", Version: "1.0.0", Catalog: "main", Channel: "stable"}, s.digest("a:1.0.0"))
+	s.record = release.NewRecord(&v1alpha1.BundleFacts{Package: "a", Name: "a.v1.0.0", Version: "1.0.0", Catalog: "main", Channel: "stable"}, s.digest("a:1.0.0"))
 	s.record.Origin = &v1alpha1.Origin{Catalog: "main", SourceHash: sourceHash(c.Spec.Source), Selector: "<none>"}
 }
 
@@ -79,7 +79,7 @@ func TestResumedDependencyReachesTheVersionThatItWasChosenIn(t *testing.T) {
 	kept(s)
 	s.publish("main", "1.0.0", "2.0.0 <1.0.0", "3.0.0 <2.0.0 ^1.0.0")
 	s.op.Labels = map[string]string{v1alpha1.DependencyLabel: "true"}
-	s.op.Annotations = map[string]string{firstVersionAnnotation: "2.0.0"}
+	s.op.Annotations = map[string]string{v1alpha1.FirstVersionAnnotation: "2.0.0"}
 	assert.Equal(t, []string{"1.0.0", "2.0.0", "3.0.0"}, s.decide().Resolution.Path)
 	s.begin()
 	s.finish()

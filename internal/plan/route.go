@@ -15,7 +15,7 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/catalog"
 	"github.com/waybill-dev/waybill/internal/plan/window"
-	"github.com/waybill-dev/waybill/internal/rollout/live"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/resolver"
 )
 
@@ -35,7 +35,7 @@ type planner struct {
 
 	// While nothing is installed, record is what the cluster's objects say was, and
 	// resumed is that bundle if the Operator goes on from it. Either may be nil.
-	record  *live.Record
+	record  *release.Record
 	resumed *placement
 	// origin is the catalog that the Operator follows, or nil before it has one.
 	origin *v1alpha1.Origin
@@ -164,7 +164,7 @@ func stopover(op *v1alpha1.Operator, from *placement) string {
 		return op.Spec.Upgrade.ApprovedVersion
 	}
 	// Over kept data, a dependency may start below the version that it was chosen in.
-	chosen, err := semver.Parse(op.Annotations[firstVersionAnnotation])
+	chosen, err := semver.Parse(op.Annotations[v1alpha1.FirstVersionAnnotation])
 	if err == nil && automatic(op) && (from == nil || catalog.Compare(from.Bundle.Version, chosen) < 0) {
 		return chosen.String()
 	}
@@ -205,10 +205,10 @@ func (p *planner) resolve(ctx context.Context, from *placement, version resolver
 // content replaces a hop that has failed, where there is a way around it.
 func (p *planner) aroundRollout(ctx context.Context, route *resolver.Plan) *resolver.Plan {
 	notes := p.deployment.Annotations
-	requested := notes[requestAnnotation] != requestHash(p.op)
+	requested := notes[v1alpha1.RequestAnnotation] != requestHash(p.op)
 	status := &p.deployment.Status
 	failed := status.ObservedGeneration == p.deployment.Generation && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled)
-	retargeted := notes[targetAnnotation] != route.Target.Bundle.Version.String()
+	retargeted := notes[v1alpha1.TargetAnnotation] != route.Target.Bundle.Version.String()
 
 	switch at := slices.IndexFunc(route.Path, p.rolling.is); {
 	case at >= 0 && at < len(route.Path)-1 && failed && requested && retargeted:

@@ -22,8 +22,7 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/catalog"
 	"github.com/waybill-dev/waybill/internal/background"
-	"github.com/waybill-dev/waybill/internal/rollout"
-	"github.com/waybill-dev/waybill/internal/rollout/live"
+	"github.com/waybill-dev/waybill/internal/release"
 )
 
 // stage holds the inputs of Decide for an Operator of the package a, and carries
@@ -39,7 +38,7 @@ type stage struct {
 	// names maps digests back to the names of content.
 	names map[string]string
 	// record is what the cluster's objects say.
-	record *live.Record
+	record *release.Record
 }
 
 func newStage(t *testing.T) *stage {
@@ -49,7 +48,7 @@ func newStage(t *testing.T) *stage {
 	require.NoError(t, err)
 	s.world = World{
 		Roster: roster, Now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC),
-		Recorded: func(*v1alpha1.Operator) (*live.Record, error) { return s.record, nil },
+		Recorded: func(*v1alpha1.Operator) (*release.Record, error) { return s.record, nil },
 		Serves:   func(catalog.API) bool { return false },
 		Digest: func(source v1alpha1.BundleSource) (string, error) {
 			switch content := cmp.Or(s.tags[source.Location()], source.Location()); content {
@@ -159,9 +158,9 @@ func (s *stage) decide() *Decision {
 		status.Conditions = append(status.Conditions, metav1.Condition{Type: v1alpha1.ConditionUpgradeHeld, Reason: d.Hold.Reason, Message: d.Hold.Message})
 	}
 	if s.deployment != nil && s.deployment.Status.Installed != nil {
-		release := s.deployment.Status.Installed
-		status.InstalledVersion, status.InstalledBundleSource, status.InstalledDigest = release.Version, release.Source, release.Digest
-		status.InstalledBundleName, status.InstalledCatalog = release.Spec.Bundle.Name, release.Spec.Bundle.Catalog
+		rel := s.deployment.Status.Installed
+		status.InstalledVersion, status.InstalledBundleSource, status.InstalledDigest = rel.Version, rel.Source, rel.Digest
+		status.InstalledBundleName, status.InstalledCatalog = rel.Spec.Bundle.Name, rel.Spec.Bundle.Catalog
 	}
 	if d.Deployment == nil {
 		return d
@@ -182,8 +181,8 @@ func (s *stage) decide() *Decision {
 // begin has the BundleDeployment fetch what its spec names, and start to apply it.
 func (s *stage) begin() {
 	spec, status := s.deployment.Spec.DeepCopy(), &s.deployment.Status
-	digest := rollout.InheritedDigest(s.deployment)
-	if status.Installed != nil && rollout.SameBundle(spec, status.Installed) {
+	digest := release.InheritedDigest(s.deployment)
+	if status.Installed != nil && release.SameBundle(spec, status.Installed) {
 		digest = status.Installed.Digest
 	}
 	if digest == "" {
@@ -191,12 +190,12 @@ func (s *stage) begin() {
 		digest, err = s.world.Digest(spec.Source)
 		require.NoError(s.t, err)
 	}
-	release := &v1alpha1.Release{
-		Hash: rollout.Hash(spec), Source: spec.Source.Location(), Digest: digest, Version: spec.Bundle.Version,
+	rel := &v1alpha1.Release{
+		Hash: release.SpecHash(spec), Source: spec.Source.Location(), Digest: digest, Version: spec.Bundle.Version,
 		Spec: v1alpha1.ReleaseSpec{Source: spec.Source, Bundle: spec.Bundle, Install: spec.Install},
 	}
-	status.Inventory = &v1alpha1.Inventory{Target: release}
-	status.Attempted = &v1alpha1.Attempt{Hash: release.Hash, Digest: digest, Generation: s.deployment.Generation, Outcome: v1alpha1.OutcomeProgressing}
+	status.Inventory = &v1alpha1.Inventory{Target: rel}
+	status.Attempted = &v1alpha1.Attempt{Hash: rel.Hash, Digest: digest, Generation: s.deployment.Generation, Outcome: v1alpha1.OutcomeProgressing}
 }
 
 func (s *stage) finish() {
@@ -222,10 +221,10 @@ func (s *stage) settle() *Decision {
 			return d
 		}
 		status := &s.deployment.Status
-		if status.Installed != nil && status.Attempted == nil && status.Installed.Hash == rollout.Hash(&s.deployment.Spec) {
+		if status.Installed != nil && status.Attempted == nil && status.Installed.Hash == release.SpecHash(&s.deployment.Spec) {
 			return d
 		}
-		if status.Attempted == nil || status.Attempted.Hash != rollout.Hash(&s.deployment.Spec) {
+		if status.Attempted == nil || status.Attempted.Hash != release.SpecHash(&s.deployment.Spec) {
 			s.begin()
 		}
 		s.finish()

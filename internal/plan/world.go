@@ -8,6 +8,7 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/catalog"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
@@ -18,7 +19,7 @@ type World struct {
 	// Serves reports whether the cluster serves an API with no Operator behind it.
 	Serves func(catalog.API) bool
 	// Recorded returns what the cluster's objects record of an Operator's package, or nil.
-	Recorded    func(*v1alpha1.Operator) (*live.Record, error)
+	Recorded    func(*v1alpha1.Operator) (*release.Record, error)
 	KubeVersion string
 	Now         time.Time
 	// Digest looks up what a source holds now. It may return background.ErrRunning.
@@ -44,7 +45,7 @@ func Observe(ctx context.Context, cluster *live.Cluster, roster Roster, now time
 	kubeVersion, err := cluster.Version(ctx)
 	return World{
 		Roster: roster, KubeVersion: kubeVersion, Now: now,
-		Recorded: func(op *v1alpha1.Operator) (*live.Record, error) { return recorded(ctx, cluster, op) },
+		Recorded: func(op *v1alpha1.Operator) (*release.Record, error) { return recorded(ctx, cluster, op) },
 		Serves: func(api catalog.API) bool {
 			kind, _ := cluster.Kind(ctx, schema.GroupVersionKind(api))
 			return roster.servedAlone(kind)

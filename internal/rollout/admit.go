@@ -14,6 +14,7 @@ import (
 	"github.com/waybill-dev/waybill/catalog"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/printable"
+	"github.com/waybill-dev/waybill/internal/release"
 )
 
 // Admit is Render for a new release. It refuses one that would not do all that
@@ -21,22 +22,22 @@ import (
 //
 // previous renders the release's Predecessor, or returns nil if there is none.
 // It is called only if a patch sets an image.
-func (e *Engine) Admit(ctx context.Context, owner string, release *v1alpha1.Release, b *bundle.Bundle,
+func (e *Engine) Admit(ctx context.Context, owner string, rel *v1alpha1.Release, b *bundle.Bundle,
 	previous func() (*bundle.Rendered, error),
 ) (*Manifest, error) {
-	if err := checkEntry(release.Spec.Bundle, b); err != nil {
-		return nil, invalidBundle(release, err)
+	if err := checkEntry(rel.Spec.Bundle, b); err != nil {
+		return nil, invalidBundle(rel, err)
 	}
 	if b.MinKubeVersion != "" {
 		cluster, err := e.live.Version(ctx)
 		if err != nil {
 			return nil, fault.API(err, "checking the bundle's minKubeVersion")
 		}
-		if err := checkKubeVersion(release, b.MinKubeVersion, cluster); err != nil {
+		if err := checkKubeVersion(rel, b.MinKubeVersion, cluster); err != nil {
 			return nil, err
 		}
 	}
-	m, err := e.render(ctx, owner, release, b, false)
+	m, err := e.render(ctx, owner, rel, b, false)
 	if err != nil || !m.Rendered.HasOverrides() {
 		return m, err
 	}
@@ -53,7 +54,7 @@ func (e *Engine) Admit(ctx context.Context, owner string, release *v1alpha1.Rele
 		return m, nil
 	}
 	if err := m.Rendered.CheckUpgrade(before); err != nil {
-		return nil, invalidBundle(release, err)
+		return nil, invalidBundle(rel, err)
 	}
 	return m, nil
 }
@@ -62,17 +63,17 @@ func (e *Engine) Admit(ctx context.Context, owner string, release *v1alpha1.Rele
 // first install, and where next only changes the settings of installed or target.
 func Predecessor(next, installed, target *v1alpha1.Release) *v1alpha1.Release {
 	spec := &v1alpha1.BundleDeploymentSpec{Source: next.Spec.Source, Bundle: next.Spec.Bundle}
-	for _, release := range []*v1alpha1.Release{installed, target} {
+	for _, rel := range []*v1alpha1.Release{installed, target} {
 		// A preview knows no digest.
-		if release != nil && (next.Digest == release.Digest || next.Digest == "" && SameBundle(spec, release)) {
+		if rel != nil && (next.Digest == rel.Digest || next.Digest == "" && release.SameBundle(spec, rel)) {
 			return nil
 		}
 	}
 	return cmp.Or(installed, target)
 }
 
-func invalidBundle(release *v1alpha1.Release, cause error) *fault.Error {
-	return fault.Permanent(v1alpha1.ReasonInvalidBundle, "%s cannot be installed: %s", release.Source, printable.Line(cause.Error()))
+func invalidBundle(rel *v1alpha1.Release, cause error) *fault.Error {
+	return fault.Permanent(v1alpha1.ReasonInvalidBundle, "%s cannot be installed: %s", rel.Source, printable.Line(cause.Error()))
 }
 
 // checkEntry fails if b is not the bundle that a catalog's entry, which may be
@@ -97,10 +98,10 @@ func checkEntry(entry *v1alpha1.BundleFacts, b *bundle.Bundle) error {
 }
 
 // checkKubeVersion fails if the cluster is older than a bundle's minKubeVersion.
-func checkKubeVersion(release *v1alpha1.Release, minimum, cluster string) error {
+func checkKubeVersion(rel *v1alpha1.Release, minimum, cluster string) error {
 	needed, err := catalog.ParseKubeVersion(minimum)
 	if err != nil {
-		return invalidBundle(release, fmt.Errorf("spec.minKubeVersion of its ClusterServiceVersion: %w", err))
+		return invalidBundle(rel, fmt.Errorf("spec.minKubeVersion of its ClusterServiceVersion: %w", err))
 	}
 	running, err := catalog.ParseKubeVersion(cluster)
 	if err != nil {
@@ -109,7 +110,7 @@ func checkKubeVersion(release *v1alpha1.Release, minimum, cluster string) error 
 	if running.LT(needed) {
 		// No watch sees the cluster being upgraded, so this is tried again.
 		return fault.Blocked(v1alpha1.ReasonKubernetesTooOld,
-			"%s needs Kubernetes %s or newer, but the cluster runs %s. Upgrade the cluster, or choose another version", release.Source, needed, running)
+			"%s needs Kubernetes %s or newer, but the cluster runs %s. Upgrade the cluster, or choose another version", rel.Source, needed, running)
 	}
 	return nil
 }

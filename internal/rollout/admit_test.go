@@ -9,6 +9,7 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/release"
 )
 
 func TestCheckEntry(t *testing.T) {
@@ -56,11 +57,11 @@ func TestCheckKubeVersion(t *testing.T) {
 }
 
 func TestPredecessor(t *testing.T) {
-	release := func(ref, digest string) *v1alpha1.Release {
+	of := func(ref, digest string) *v1alpha1.Release {
 		source := v1alpha1.BundleSource{Source: v1alpha1.Source{Image: &v1alpha1.ImageSource{Ref: ref}}}
-		return &v1alpha1.Release{Hash: Hash(&v1alpha1.BundleDeploymentSpec{Source: source}), Digest: digest, Spec: v1alpha1.ReleaseSpec{Source: source}}
+		return &v1alpha1.Release{Hash: release.SpecHash(&v1alpha1.BundleDeploymentSpec{Source: source}), Digest: digest, Spec: v1alpha1.ReleaseSpec{Source: source}}
 	}
-	a, b, c := release("a", "1"), release("b", "2"), release("c", "3")
+	a, b, c := of("a", "1"), of("b", "2"), of("c", "3")
 	for name, row := range map[string]struct{ next, installed, target, want *v1alpha1.Release }{
 		"a first install":               {a, nil, nil, nil},
 		"an upgrade":                    {b, a, nil, a},
@@ -68,8 +69,8 @@ func TestPredecessor(t *testing.T) {
 		"past a failed first install":   {b, nil, a, a},
 		"settings of what is installed": {a, a, b, nil},
 		"settings of a failed upgrade":  {b, a, b, nil},
-		"the same, in a preview":        {release("b", ""), a, b, nil},
-		"other content from one source": {release("a", "4"), a, nil, a},
+		"the same, in a preview":        {of("b", ""), a, b, nil},
+		"other content from one source": {of("a", "4"), a, nil, a},
 	} {
 		assert.Same(t, row.want, Predecessor(row.next, row.installed, row.target), name)
 	}

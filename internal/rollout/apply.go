@@ -15,6 +15,7 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout/certs"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
@@ -72,7 +73,7 @@ type application struct {
 	writer       writer
 	inventory    *v1alpha1.Inventory
 	crdSafety    v1alpha1.Enforcement
-	record       *live.Record
+	record       *release.Record
 	certificates map[string]certs.State
 	wait         Wait
 	gateErr      error
@@ -144,7 +145,7 @@ func (a *application) ensureNamespace(ctx context.Context, pending []*write) err
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}}}
 	maps.Copy(namespace.Labels, a.Rendered.NamespaceLabels)
 	if slices.ContainsFunc(a.objects, func(o *object) bool { return o.key == live.Key{GroupKind: live.Namespace, Name: name} }) {
-		namespace.Labels[live.ManagedLabel] = live.ManagedValue
+		namespace.Labels[v1alpha1.ManagedLabel] = v1alpha1.ManagedValue
 	}
 	_, err := a.core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
@@ -211,7 +212,7 @@ func (a *application) send(ctx context.Context, w *write) error {
 	if err != nil {
 		return err
 	}
-	if slices.Contains(written.Finalizers, live.ReleaseFinalizer) && !written.Deleting {
+	if slices.Contains(written.Finalizers, v1alpha1.ReleaseDataFinalizer) && !written.Deleting {
 		// It was about to be deleted, and is wanted again.
 		if err := a.writer.removeReleaseFinalizer(ctx, held{written, w.version}); err != nil {
 			return err
@@ -224,7 +225,7 @@ func (a *application) send(ctx context.Context, w *write) error {
 func (a *application) body(w *write) (*unstructured.Unstructured, error) {
 	body := marked(a.Owner, w.object)
 	if a.record != nil {
-		annotate(body, live.RecordAnnotation(a.record.Package), a.record.String())
+		annotate(body, release.RecordAnnotation(a.record.Package), a.record.String())
 	}
 	workloads := a.Release.Spec.Install.Workloads
 	if w.existing != nil && w.existing.Autoscaled && live.IsWorkload(w.key.GroupKind) && (workloads == nil || workloads.Replicas == nil) {

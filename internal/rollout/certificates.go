@@ -19,6 +19,7 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout/certs"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
@@ -35,7 +36,7 @@ func (e *Engine) Rotate(ctx context.Context, owner string, inventory *v1alpha1.I
 			if err != nil {
 				return next, fault.API(err, "renewing the certificate in %s", at.Key)
 			}
-			next = Earliest(next, due)
+			next = release.Earliest(next, due)
 		}
 	}
 	return next, nil
@@ -106,10 +107,10 @@ func (e *Engine) renew(ctx context.Context, w writer, en *entry, dnsNames []stri
 	secret := newSecret(key.Namespace, key.Name)
 	body := marked(w.owner, &object{Object: bundle.Object{Unstructured: secret}, key: key, content: content})
 	body.SetResourceVersion(current.ResourceVersion)
-	annotate(body, live.TrustAnnotation, state.Trust)
-	annotate(body, live.ServingAnnotation, state.Serving)
-	annotate(body, live.DueAnnotation, state.Due.UTC().Format(time.RFC3339))
-	annotate(body, live.ExpiryAnnotation, state.Expiry.UTC().Format(time.RFC3339))
+	annotate(body, v1alpha1.TrustAnnotation, state.Trust)
+	annotate(body, v1alpha1.ServingAnnotation, state.Serving)
+	annotate(body, v1alpha1.RenewAtAnnotation, state.Due.UTC().Format(time.RFC3339))
+	annotate(body, v1alpha1.ExpiresAtAnnotation, state.Expiry.UTC().Format(time.RFC3339))
 	foreign, _ := live.KeyWriters(current.ManagedFields)
 	for name, value := range state.Data {
 		// To apply a key that someone else added would make it ours, and let an uninstall delete it.
@@ -136,10 +137,10 @@ func newSecret(namespace, name string) *unstructured.Unstructured {
 // it: many operators read theirs only once.
 func stamp(u *unstructured.Unstructured, state certs.State) error {
 	if live.IsWorkload(u.GroupVersionKind().GroupKind()) {
-		annotate(u, live.ServingAnnotation, state.Serving)
-		return unstructured.SetNestedField(u.Object, state.Serving, "spec", "template", "metadata", "annotations", live.ServingAnnotation)
+		annotate(u, v1alpha1.ServingAnnotation, state.Serving)
+		return unstructured.SetNestedField(u.Object, state.Serving, "spec", "template", "metadata", "annotations", v1alpha1.ServingAnnotation)
 	}
-	annotate(u, live.TrustAnnotation, state.Trust)
+	annotate(u, v1alpha1.TrustAnnotation, state.Trust)
 	return certs.Inject(u, state.Data[corev1.ServiceAccountRootCAKey])
 }
 

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 	"github.com/waybill-dev/waybill/internal/rollout/ownerrefs"
@@ -80,10 +81,10 @@ func (r removal) delete(ctx context.Context, d deletion) (Wait, error) {
 // holdWorkloads puts our finalizer on the workloads among objects, and replaces each with what was written.
 func (r removal) holdWorkloads(ctx context.Context, objects []held) error {
 	for i, o := range objects {
-		if !live.IsWorkload(o.Key.GroupKind) || slices.Contains(o.Finalizers, live.ReleaseFinalizer) {
+		if !live.IsWorkload(o.Key.GroupKind) || slices.Contains(o.Finalizers, v1alpha1.ReleaseDataFinalizer) {
 			continue
 		}
-		written, err := r.writer.setFinalizers(ctx, o, append(slices.Clone(o.Finalizers), live.ReleaseFinalizer))
+		written, err := r.writer.setFinalizers(ctx, o, append(slices.Clone(o.Finalizers), v1alpha1.ReleaseDataFinalizer))
 		if apierrors.IsNotFound(err) {
 			continue
 		}
@@ -111,7 +112,7 @@ func (r removal) deleteOne(ctx context.Context, o held) error {
 }
 
 func (w writer) removeReleaseFinalizer(ctx context.Context, o held) error {
-	others := slices.DeleteFunc(slices.Clone(o.Finalizers), func(name string) bool { return name == live.ReleaseFinalizer })
+	others := slices.DeleteFunc(slices.Clone(o.Finalizers), func(name string) bool { return name == v1alpha1.ReleaseDataFinalizer })
 	_, err := w.setFinalizers(ctx, o, others)
 	return err
 }

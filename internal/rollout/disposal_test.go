@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 	"github.com/waybill-dev/waybill/internal/rollout/ownerrefs"
 )
@@ -41,7 +42,7 @@ func TestDispose(t *testing.T) {
 	cleared := func(o *live.Object) { o.Claims[0].Fields = "" }
 	dropped := func(o *live.Object) { o.Claims, o.KeptBy = nil, "me" }
 	since := func(o *live.Object) { o.WrittenSinceKept = true }
-	keptByAnother := func(o *live.Object) { o.Records = map[string]string{live.RecordAnnotation("other"): "{}"} }
+	keptByAnother := func(o *live.Object) { o.Records = map[string]string{release.RecordAnnotation("other"): "{}"} }
 	helm := func(o *live.Object) { o.OtherInstaller = true }
 
 	for name, c := range map[string]struct {

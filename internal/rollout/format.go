@@ -41,5 +41,5 @@ func checkMarks(o *live.Object) error {
 	if o == nil || !o.LaterMarks {
 		return nil
 	}
-	return fault.Blocked(v1alpha1.ReasonUnknownFormat, "the label %s of %s says that a later release of Waybill wrote it. Run that release", live.ManagedLabel, o.Key)
+	return fault.Blocked(v1alpha1.ReasonUnknownFormat, "the label %s of %s says that a later release of Waybill wrote it. Run that release", v1alpha1.ManagedLabel, o.Key)
 }

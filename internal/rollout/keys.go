@@ -29,7 +29,7 @@ func (a *application) applyKeys(ctx context.Context, w *write, body *unstructure
 	switch {
 	case err == nil:
 		// A ConfigMap's value that was ours is configuration, and so is one that the owner was told to take over.
-		adopting := a.Release.Spec.Install.Adopt && !w.repair && current.GetLabels()[live.ManagedLabel] == ""
+		adopting := a.Release.Spec.Install.Adopt && !w.repair && current.GetLabels()[v1alpha1.ManagedLabel] == ""
 		yielded = yieldKeys(body, current, func(key string) bool {
 			return w.key.GroupKind == live.ConfigMap && (adopting || w.repair && !slices.Contains(w.entry.Yielded, key))
 		})

@@ -15,6 +15,7 @@ import (
 	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
+	"github.com/waybill-dev/waybill/internal/shorthash"
 )
 
 // Manifest is a release, rendered for this cluster.
@@ -97,7 +98,7 @@ func (e *Engine) addCertificate(ctx context.Context, m *Manifest, certificate *b
 		Object:  bundle.Object{Unstructured: secret, Certificate: certificate.Secret},
 		key:     live.KeyOf(secret),
 		version: "v1",
-		content: live.Hash([]byte(strings.Join(certificate.DNSNames, " "))),
+		content: shorthash.Of([]byte(strings.Join(certificate.DNSNames, " "))),
 		issues:  certificate,
 	}
 	if certificate.Optional {
@@ -114,7 +115,7 @@ func (e *Engine) addObject(ctx context.Context, m *Manifest, rendered bundle.Obj
 	if err != nil {
 		return fmt.Errorf("encoding %s: %w", live.KeyOf(rendered.Unstructured), err)
 	}
-	o := &object{Object: rendered, key: live.KeyOf(rendered.Unstructured), version: rendered.GroupVersionKind().Version, content: live.Hash(data)}
+	o := &object{Object: rendered, key: live.KeyOf(rendered.Unstructured), version: rendered.GroupVersionKind().Version, content: shorthash.Of(data)}
 	if m.certificate(o.Certificate) == nil {
 		o.Certificate = "" // Someone else provides it.
 	}

@@ -8,22 +8,15 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
-// What an Operator notes on its BundleDeployment for the records, as JSON.
-const (
-	// ResumedAnnotation is the live.Record that it found in the cluster before it installed anything.
-	ResumedAnnotation = "waybill.dev/resumed"
-	// OriginAnnotation is its status.origin.
-	OriginAnnotation = "waybill.dev/origin"
-)
-
 // recordOf returns the record of one of deployment's releases, or nil if that came from no catalog.
-func recordOf(deployment *v1alpha1.BundleDeployment, release *v1alpha1.Release) *live.Record {
-	record := live.NewRecord(release.Spec.Bundle, release.Digest)
+func recordOf(deployment *v1alpha1.BundleDeployment, rel *v1alpha1.Release) *release.Record {
+	record := release.NewRecord(rel.Spec.Bundle, rel.Digest)
 	origin := &v1alpha1.Origin{}
-	if record != nil && json.Unmarshal([]byte(deployment.Annotations[OriginAnnotation]), origin) == nil && origin.Catalog == record.Catalog {
+	if record != nil && json.Unmarshal([]byte(deployment.Annotations[v1alpha1.OriginAnnotation]), origin) == nil && origin.Catalog == record.Catalog {
 		record.Origin = origin
 	}
 	return record
@@ -31,14 +24,14 @@ func recordOf(deployment *v1alpha1.BundleDeployment, release *v1alpha1.Release) 
 
 // lastInstalled is the record that an uninstall leaves on the data. It is nil
 // where a first install never finished, so that the next need not pass through it.
-func lastInstalled(deployment *v1alpha1.BundleDeployment) *live.Record {
+func lastInstalled(deployment *v1alpha1.BundleDeployment) *release.Record {
 	if installed := deployment.Status.Installed; installed != nil {
 		return recordOf(deployment, installed)
 	}
-	if resumed := live.ParseRecord(deployment.Annotations[ResumedAnnotation]); resumed != nil {
+	if resumed := release.ParseRecord(deployment.Annotations[v1alpha1.ResumedAnnotation]); resumed != nil {
 		return resumed
 	}
-	if _, digest, lost := strings.Cut(deployment.Annotations[storedAnnotation], "@"); lost {
+	if _, digest, lost := strings.Cut(deployment.Annotations[v1alpha1.StoredAnnotation], "@"); lost {
 		return recordOf(deployment, &v1alpha1.Release{Digest: digest, Spec: v1alpha1.ReleaseSpec{Bundle: deployment.Spec.Bundle}})
 	}
 	return nil
@@ -49,8 +42,8 @@ func lastInstalled(deployment *v1alpha1.BundleDeployment) *live.Record {
 // before, a rollback has frozen them, or they date from before there were records.
 // Those are the CRDs and claims or, with no CRD, the ClusterRoles and Deployments.
 // It reports whether it wrote anything.
-func (e *Engine) UpdateRecords(ctx context.Context, deployment *v1alpha1.BundleDeployment, inventory *v1alpha1.Inventory, release *v1alpha1.Release) (bool, error) {
-	owner, record := deployment.Name, recordOf(deployment, release)
+func (e *Engine) UpdateRecords(ctx context.Context, deployment *v1alpha1.BundleDeployment, inventory *v1alpha1.Inventory, rel *v1alpha1.Release) (bool, error) {
+	owner, record := deployment.Name, recordOf(deployment, rel)
 	if record == nil {
 		return false, nil
 	}
@@ -64,7 +57,7 @@ func (e *Engine) UpdateRecords(ctx context.Context, deployment *v1alpha1.BundleD
 		}
 		return false
 	})
-	key, value := live.RecordAnnotation(record.Package), record.String()
+	key, value := release.RecordAnnotation(record.Package), record.String()
 	outdated := slices.DeleteFunc(objects, func(o held) bool { return !o.OwnedBy(owner) || o.Deleting || o.Records[key] == value })
 	if err != nil || len(outdated) == 0 {
 		return false, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
@@ -30,7 +31,7 @@ type removal struct {
 	retention
 	writer writer
 	// record is what objects that are kept get under recordKey. It may be nil.
-	record *live.Record
+	record *release.Record
 	// confirmPurge is set only under Purge.
 	confirmPurge func(context.Context) error
 }
@@ -43,7 +44,7 @@ func (e *Engine) removalFor(ctx context.Context, owner string, why cause, of *v1
 		return crd
 	}}
 	if of != nil {
-		r.recordKey = live.RecordAnnotation(of.Package)
+		r.recordKey = release.RecordAnnotation(of.Package)
 	}
 	return r
 }
@@ -67,8 +68,8 @@ func (e *Engine) find(ctx context.Context, inventory *v1alpha1.Inventory, select
 
 // Prune removes the objects that only releases before this one had, and takes
 // them off the inventory. It is done when it waits for nothing.
-func (e *Engine) Prune(ctx context.Context, owner string, inventory *v1alpha1.Inventory, release *v1alpha1.Release) (Wait, error) {
-	r := e.removalFor(ctx, owner, pruning, release.Spec.Bundle)
+func (e *Engine) Prune(ctx context.Context, owner string, inventory *v1alpha1.Inventory, rel *v1alpha1.Release) (Wait, error) {
+	r := e.removalFor(ctx, owner, pruning, rel.Spec.Bundle)
 	e.listStrays(ctx, owner, inventory)
 	leftovers, err := e.find(ctx, inventory, leftover)
 	if err != nil {
@@ -189,7 +190,7 @@ func (r removal) remove(ctx context.Context, d deletion) (Wait, error) {
 		return wait, err
 	}
 	for _, was := range d.objects {
-		if o, _ := r.live.Get(ctx, was.Key, was.version); o != nil && slices.Contains(o.Finalizers, live.ReleaseFinalizer) && r.dispose(o) == deleted {
+		if o, _ := r.live.Get(ctx, was.Key, was.version); o != nil && slices.Contains(o.Finalizers, v1alpha1.ReleaseDataFinalizer) && r.dispose(o) == deleted {
 			return Wait{Message: "releasing the data that " + o.Key.String() + " owns"}, nil
 		}
 	}
@@ -206,7 +207,7 @@ func (r removal) removeAndWait(ctx context.Context, d deletion) (Wait, error) {
 
 // leaveBehind takes the claim off, and changes nothing but Waybill's own marks.
 func (r removal) leaveBehind(ctx context.Context, o held) error {
-	marks := map[string]string{live.OwnerAnnotation(r.owner): "", live.KeptByAnnotation: r.owner}
+	marks := map[string]string{live.OwnerAnnotation(r.owner): "", v1alpha1.KeptByAnnotation: r.owner}
 	if r.recordKey != "" {
 		marks[r.recordKey] = r.record.String()
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
@@ -83,19 +84,11 @@ func (e *Engine) Contested(owner string) (message string, next time.Time) {
 			continue
 		}
 		fights = append(fights, fmt.Sprintf("%s keeps being changed by %s", key, cmp.Or(s.rival, "someone else")))
-		next = Earliest(next, due)
+		next = release.Earliest(next, due)
 	}
 	if len(fights) == 0 {
 		return "", next
 	}
 	slices.Sort(fights)
 	return list(fights) + ". Repairs are backing off. Stop that writer, or give the field its value with install.patches", next
-}
-
-// Earliest returns the earlier of two times, where the zero time is never.
-func Earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

@@ -136,7 +136,7 @@ func marked(owner string, o *object) *unstructured.Unstructured {
 	if labels == nil {
 		labels = map[string]string{}
 	}
-	labels[live.ManagedLabel] = live.ManagedValue
+	labels[v1alpha1.ManagedLabel] = v1alpha1.ManagedValue
 	body.SetLabels(labels)
 	annotate(body, live.OwnerAnnotation(owner), o.content)
 	return body

@@ -126,7 +126,7 @@ func forgetVersions(ctx context.Context) (err error) {
 	for _, kind := range []schema.GroupKind{live.CRD, live.ClusterRole, live.Deployment, live.PersistentVolumeClaim} {
 		var list metav1.PartialObjectMetadataList
 		list.SetGroupVersionKind(kind.WithVersion("v1"))
-		err = errors.Join(err, admin.List(ctx, &list, client.HasLabels{live.ManagedLabel}))
+		err = errors.Join(err, admin.List(ctx, &list, client.HasLabels{v1alpha1.ManagedLabel}))
 		for _, obj := range list.Items {
 			patch := client.MergeFrom(obj.DeepCopy())
 			for key := range live.Summarize(kind, &obj).Records {

@@ -22,7 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/waybill-dev/waybill/internal/rollout/live"
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/test/controlplane"
 )
 
@@ -42,7 +42,7 @@ type services struct {
 func startServices(ctx context.Context, kube kubernetes.Interface, plane *controlplane.ControlPlane) (*services, error) {
 	s := &services{kube: kube, plane: plane, stops: map[cache.ObjectName]func(){}}
 	factory := informers.NewSharedInformerFactoryWithOptions(kube, 0,
-		informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.LabelSelector = live.ManagedLabel }))
+		informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.LabelSelector = v1alpha1.ManagedLabel }))
 	_, err := factory.Core().V1().Services().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: func(obj any) {
 			service := obj.(*corev1.Service)
@@ -81,7 +81,7 @@ func (s *services) serve(ctx context.Context, service *corev1.Service) (stop fun
 
 // issued finds the certificate that is valid for a Service.
 func (s *services) issued(ctx context.Context, service *corev1.Service) (*tls.Config, error) {
-	secrets, err := s.kube.CoreV1().Secrets(service.Namespace).List(ctx, metav1.ListOptions{LabelSelector: live.ManagedLabel})
+	secrets, err := s.kube.CoreV1().Secrets(service.Namespace).List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.ManagedLabel})
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 	"github.com/waybill-dev/waybill/internal/source/store"
 	"github.com/waybill-dev/waybill/test/harness"
@@ -103,8 +104,8 @@ func (f *fleet) aliases(pkg string, objects []unstructured.Unstructured) *string
 		}
 		alias(obj.GetAnnotations()[live.OwnerAnnotation(pkg)], "CONTENT OF "+obj.GetKind())
 		if obj.Object["type"] == "kubernetes.io/tls" {
-			alias(obj.GetAnnotations()[live.TrustAnnotation], "TRUST")
-			alias(obj.GetAnnotations()[live.ServingAnnotation], "SERVING")
+			alias(obj.GetAnnotations()[v1alpha1.TrustAnnotation], "TRUST")
+			alias(obj.GetAnnotations()[v1alpha1.ServingAnnotation], "SERVING")
 			for _, key := range []string{"ca.crt", "tls.crt", "tls.key"} {
 				value, _, _ := unstructured.NestedString(obj.Object, "data", key)
 				alias(value, key)

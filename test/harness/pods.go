@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/waybill-dev/waybill/internal/rollout/live"
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 )
 
 // PodWatch notices what would restart the pods of the Deployments that Waybill
@@ -32,7 +32,7 @@ type PodWatch struct {
 func (e *Env) WatchPods(t testing.TB) *PodWatch {
 	t.Helper()
 	var list appsv1.DeploymentList
-	require.NoError(t, e.Client.List(t.Context(), &list, client.HasLabels{live.ManagedLabel}))
+	require.NoError(t, e.Client.List(t.Context(), &list, client.HasLabels{v1alpha1.ManagedLabel}))
 	require.NotEmpty(t, list.Items, "there is no Deployment to watch")
 	w := &PodWatch{client: e.Client, Deployments: map[client.ObjectKey]*appsv1.Deployment{}}
 	for _, d := range list.Items {

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
-	"github.com/waybill-dev/waybill/internal/rollout"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/source/store"
 	"github.com/waybill-dev/waybill/test/fixture"
 	"github.com/waybill-dev/waybill/test/harness"
@@ -120,12 +120,12 @@ func TestInstalledReleaseIsNotRefused(t *testing.T) {
 		env.Edit(t, op, func() { op.Spec.Install.Patches = []v1alpha1.Patch{typo} })
 		env.Edit(t, child, func() {
 			child.Spec.Install.Patches = op.Spec.Install.Patches
-			for key, value := range rollout.Seal(&child.Spec, "") {
+			for key, value := range release.Annotations(&child.Spec, "") {
 				child.Annotations[key] = value
 			}
 		})
 		env.EditStatus(t, child, func() {
-			child.Status.Installed.Hash = rollout.Hash(&child.Spec)
+			child.Status.Installed.Hash = release.SpecHash(&child.Spec)
 			child.Status.Installed.Spec.Install = child.Spec.Install
 		})
 		bundles[0].Extra["manifests/role.yaml"] = misspeltRole

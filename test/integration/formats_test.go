@@ -17,7 +17,6 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/rollout"
-	"github.com/waybill-dev/waybill/internal/rollout/live"
 	"github.com/waybill-dev/waybill/test/harness"
 )
 
@@ -182,10 +181,10 @@ func TestObjectsWithLaterMarksAreLeftAlone(t *testing.T) {
 	t.Parallel()
 	op := install(t, chain("marked", "1.0.0"), purging)
 	child, account := childOf(op), &corev1.ServiceAccount{ObjectMeta: within("marked", "marked")}
-	mark := func(value string) { env.Edit(t, account, func() { account.Labels[live.ManagedLabel] = value }) }
+	mark := func(value string) { env.Edit(t, account, func() { account.Labels[v1alpha1.ManagedLabel] = value }) }
 
 	mark("mangled")
-	env.Await(t, account, func() bool { return account.Labels[live.ManagedLabel] == live.ManagedValue })
+	env.Await(t, account, func() bool { return account.Labels[v1alpha1.ManagedLabel] == v1alpha1.ManagedValue })
 
 	mark("v2")
 	assert.Contains(t, env.AwaitReason(t, op, "Stalled", v1alpha1.ReasonUnknownFormat), "ServiceAccount marked-system/marked")
@@ -194,9 +193,9 @@ func TestObjectsWithLaterMarksAreLeftAlone(t *testing.T) {
 	env.AwaitReason(t, child, "Stalled", v1alpha1.ReasonUnknownFormat)
 	require.True(t, env.Exists(t, workload("marked")))
 	require.True(t, env.Exists(t, account))
-	require.Equal(t, "v2", account.Labels[live.ManagedLabel])
+	require.Equal(t, "v2", account.Labels[v1alpha1.ManagedLabel])
 
-	mark(live.ManagedValue)
+	mark(v1alpha1.ManagedValue)
 	env.Gone(t, op)
 }
 
@@ -206,14 +205,14 @@ func TestObjectsWithLaterMarksAreNotTakenOver(t *testing.T) {
 	op := harness.NewOperator("premarked", "")
 	op.Spec.Install.Adopt = true
 	account := &corev1.ServiceAccount{ObjectMeta: within("premarked", "premarked")}
-	account.Labels = map[string]string{live.ManagedLabel: "v2"}
+	account.Labels = map[string]string{v1alpha1.ManagedLabel: "v2"}
 	env.Create(t, &corev1.Namespace{ObjectMeta: named(account.Namespace)}, account, op)
 	env.AwaitReason(t, op, "Stalled", v1alpha1.ReasonUnknownFormat)
 	require.False(t, env.Exists(t, widgetCRD("premarked")))
 
 	env.Delete(t, op)
 	require.True(t, env.Exists(t, account))
-	require.Equal(t, "v2", account.Labels[live.ManagedLabel])
+	require.Equal(t, "v2", account.Labels[v1alpha1.ManagedLabel])
 }
 
 func TestUnknownFieldsSurviveAnUpgrade(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
-	"github.com/waybill-dev/waybill/internal/rollout/live"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/test/controlplane"
 	"github.com/waybill-dev/waybill/test/harness"
 )
@@ -72,9 +72,9 @@ func TestOnlyDataThatAVersionSawSaysWhereToStart(t *testing.T) {
 	bundles[0].State = controlplane.StateFailing
 	env.Catalog(t, pkg, bundles...)
 	forged := claim(pkg, "forged")
-	forged.Namespace, forged.Labels = corev1.NamespaceDefault, map[string]string{live.ManagedLabel: live.ManagedValue}
-	record := live.NewRecord(&v1alpha1.BundleFacts{Package: pkg, Name: bundles[1].Name(), Version: "2.0.0", Catalog: pkg}, "")
-	forged.Annotations = map[string]string{live.RecordAnnotation(pkg): record.String()}
+	forged.Namespace, forged.Labels = corev1.NamespaceDefault, map[string]string{v1alpha1.ManagedLabel: v1alpha1.ManagedValue}
+	record := release.NewRecord(&v1alpha1.BundleFacts{Package: pkg, Name: bundles[1].Name(), Version: "2.0.0", Catalog: pkg}, "")
+	forged.Annotations = map[string]string{release.RecordAnnotation(pkg): record.String()}
 	failed := harness.NewOperator(pkg, "1.0.0")
 	env.Create(t, forged, failed)
 	env.AwaitReason(t, failed, "Stalled", v1alpha1.ReasonWorkloadFailed)

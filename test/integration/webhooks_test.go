@@ -179,7 +179,7 @@ func TestWebhooksAreTrustedThroughARotation(t *testing.T) {
 		return !bytes.Equal(pod.secret.Data["tls.crt"], old.Data["tls.crt"])
 	})
 	env.Await(t, d, func() bool {
-		return d.Spec.Template.Annotations[live.ServingAnnotation] == pod.secret.Annotations[live.ServingAnnotation]
+		return d.Spec.Template.Annotations[v1alpha1.ServingAnnotation] == pod.secret.Annotations[v1alpha1.ServingAnnotation]
 	})
 	require.NoError(t, callWebhooks(t.Context(), "rotates"), "a pod that has not restarted is still trusted")
 	pod.restart(t)

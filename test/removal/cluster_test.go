@@ -21,7 +21,6 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/cli"
-	"github.com/waybill-dev/waybill/internal/rollout/live"
 	"github.com/waybill-dev/waybill/test/controlplane"
 	"github.com/waybill-dev/waybill/test/fixture"
 	"github.com/waybill-dev/waybill/test/harness"
@@ -149,7 +148,7 @@ func (c *cluster) installedObjects() map[string]types.UID {
 	} {
 		for _, kind := range kinds {
 			list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": apiVersion, "kind": kind + "List"}}
-			require.NoError(c.t, c.Client.List(c.t.Context(), list, client.HasLabels{live.ManagedLabel}))
+			require.NoError(c.t, c.Client.List(c.t.Context(), list, client.HasLabels{v1alpha1.ManagedLabel}))
 			for _, obj := range list.Items {
 				if obj.GetDeletionTimestamp() == nil {
 					found[fmt.Sprint(kind, " ", client.ObjectKeyFromObject(&obj))] = obj.GetUID()

@@ -15,6 +15,7 @@ import (
 	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/plan"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 	"github.com/waybill-dev/waybill/internal/source/shelf"
@@ -76,7 +77,7 @@ func (w *walk) target() *v1alpha1.Release {
 // origin is the release that the rollout of wanted starts from, or nil: the one
 // whose objects are applied, unless that is wanted itself.
 func (w *walk) origin(wanted *v1alpha1.BundleDeployment) *v1alpha1.Release {
-	if target := w.target(); target != nil && target.Hash != rollout.Hash(&wanted.Spec) {
+	if target := w.target(); target != nil && target.Hash != release.SpecHash(&wanted.Spec) {
 		return target
 	}
 	if w.deployment == nil {
@@ -176,7 +177,7 @@ func (w *walk) stay(ctx context.Context, preview *Preview, wanted *v1alpha1.Bund
 	if wanted == nil {
 		return nil
 	}
-	if from := w.origin(wanted); from != nil && w.target() == nil && from.Hash == rollout.Hash(&wanted.Spec) {
+	if from := w.origin(wanted); from != nil && w.target() == nil && from.Hash == release.SpecHash(&wanted.Spec) {
 		return nil
 	}
 	return w.step(ctx, preview, wanted)
@@ -211,7 +212,7 @@ func (w *walk) stalledOn(wanted *v1alpha1.BundleDeployment) string {
 	}
 	spec, status := &w.deployment.Spec, &w.deployment.Status
 	stalled := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionStalled)
-	if stalled == nil || status.ObservedGeneration != w.deployment.Generation || rollout.Hash(spec) != rollout.Hash(&wanted.Spec) {
+	if stalled == nil || status.ObservedGeneration != w.deployment.Generation || release.SpecHash(spec) != release.SpecHash(&wanted.Spec) {
 		return ""
 	}
 	// Another policy, deadline or credential may mend all but a workload.
@@ -233,15 +234,15 @@ func (w *walk) describe(ctx context.Context, step *Step, wanted *v1alpha1.Bundle
 			return err
 		}
 	}
-	if w.release != nil && rollout.SameBundle(&wanted.Spec, w.release) {
+	if w.release != nil && release.SameBundle(&wanted.Spec, w.release) {
 		b, err = w.installed(ctx, wanted.Name, w.release)
 	} else {
-		b, err = w.fetch(ctx, wanted.Spec.Source, rollout.InheritedDigest(wanted))
+		b, err = w.fetch(ctx, wanted.Spec.Source, release.InheritedDigest(wanted))
 	}
 	if err != nil {
 		return err
 	}
-	m, err := w.admit(ctx, wanted.Name, rollout.NewRelease(wanted, b, "", occupied), b)
+	m, err := w.admit(ctx, wanted.Name, release.New(wanted, b, "", occupied), b)
 	if err != nil {
 		return err
 	}

@@ -19,14 +19,14 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
-	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
 const (
 	// pageSize is how many resources are in memory at a time.
 	pageSize     = 100
-	fieldManager = live.StorageManager
+	fieldManager = v1alpha1.StorageFieldManager
 )
 
 // Client reads and writes straight through to the API server. It is safe for

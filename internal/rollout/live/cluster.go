@@ -22,6 +22,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+
+	"github.com/waybill-dev/waybill/internal/release"
 )
 
 // Events are called, on a watch's goroutine, when something has changed. Either may be nil.
@@ -206,4 +208,22 @@ func sameButForVersion(a, b *Object) bool {
 func newer(a, b string) bool {
 	order, err := resourceversion.CompareResourceVersion(a, b)
 	return err != nil || order > 0
+}
+
+// Recorded returns the objects of a kind that have a record of the package.
+func (c *Cluster) Recorded(ctx context.Context, kind schema.GroupKind, pkg string) ([]*Object, error) {
+	w, err := c.watch(ctx, kind.WithVersion("v1"))
+	if w == nil {
+		return nil, err
+	}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	key := release.RecordAnnotation(pkg)
+	var found []*Object
+	for _, o := range w.objects {
+		if o.Records[key] != "" {
+			found = append(found, o)
+		}
+	}
+	return found, nil
 }

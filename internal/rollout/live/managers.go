@@ -10,6 +10,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/shorthash"
 )
 
 // installerMarks are the labels and annotations by which other installers say that an object is theirs.
@@ -19,7 +22,7 @@ var installerMarks = []string{
 
 // ours reports whether Waybill made an entry, for any owner.
 func ours(entry metav1.ManagedFieldsEntry) bool {
-	return strings.HasPrefix(entry.Manager, managerPrefix) || entry.Manager == StorageManager
+	return strings.HasPrefix(entry.Manager, v1alpha1.FieldManagerPrefix) || entry.Manager == v1alpha1.StorageFieldManager
 }
 
 func manages(entry metav1.ManagedFieldsEntry, key string) bool {
@@ -32,7 +35,7 @@ func (o *Object) readManagers(managers []metav1.ManagedFieldsEntry) {
 	for _, entry := range managers {
 		if ours(entry) {
 			o.readOwnEntry(entry)
-			if entry.Time != nil && manages(entry, KeptByAnnotation) {
+			if entry.Time != nil && manages(entry, v1alpha1.KeptByAnnotation) {
 				kept = entry.Time.Time
 			}
 			continue
@@ -69,9 +72,9 @@ func hashFields(fields *metav1.FieldsV1) string {
 	_ = json.Unmarshal(fields.GetRawBytes(), &tree) // The server has validated it.
 	metadata, _ := tree["f:metadata"].(map[string]any)
 	annotations, _ := metadata["f:annotations"].(map[string]any)
-	maps.DeleteFunc(annotations, func(key string, _ any) bool { return strings.HasPrefix(key, "f:"+recordPrefix) })
+	maps.DeleteFunc(annotations, func(key string, _ any) bool { return strings.HasPrefix(key, "f:"+v1alpha1.RecordAnnotationPrefix) })
 	sorted, _ := json.Marshal(tree)
-	return Hash(sorted)
+	return shorthash.Of(sorted)
 }
 
 // KeyWriters reads the managedFields of a Secret or a ConfigMap. foreign are the

@@ -1,8 +1,6 @@
 package live
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 )
 
 // Key identifies an object, whichever API version it is read in.
@@ -110,7 +110,7 @@ func (o *Object) OwnedBy(owner string) bool { return o.Claim(owner).Owner != "" 
 
 // Releasing reports whether the object is being deleted, and waits for ReleaseFinalizer. o may be nil.
 func (o *Object) Releasing() bool {
-	return o != nil && o.Deleting && slices.Contains(o.Finalizers, ReleaseFinalizer)
+	return o != nil && o.Deleting && slices.Contains(o.Finalizers, v1alpha1.ReleaseDataFinalizer)
 }
 
 // GetObjectMeta lets a reflector key the Object while it lists.
@@ -131,24 +131,24 @@ func Summarize(kind schema.GroupKind, meta metav1.Object) *Object {
 		Finalizers:      meta.GetFinalizers(),
 		AccountToken:    kind == Secret && annotations[corev1.ServiceAccountNameKey] != "",
 		Controlled:      metav1.GetControllerOfNoCopy(meta) != nil,
-		Managed:         meta.GetLabels()[ManagedLabel] != "",
-		LaterMarks:      isLaterVersion(meta.GetLabels()[ManagedLabel]),
-		KeptBy:          annotations[KeptByAnnotation],
+		Managed:         meta.GetLabels()[v1alpha1.ManagedLabel] != "",
+		LaterMarks:      isLaterVersion(meta.GetLabels()[v1alpha1.ManagedLabel]),
+		KeptBy:          annotations[v1alpha1.KeptByAnnotation],
 		Certificate: Certificate{
-			Trust:   annotations[TrustAnnotation],
-			Serving: annotations[ServingAnnotation],
-			Due:     parseTime(annotations[DueAnnotation]),
-			Expiry:  parseTime(annotations[ExpiryAnnotation]),
+			Trust:   annotations[v1alpha1.TrustAnnotation],
+			Serving: annotations[v1alpha1.ServingAnnotation],
+			Due:     parseTime(annotations[v1alpha1.RenewAtAnnotation]),
+			Expiry:  parseTime(annotations[v1alpha1.ExpiresAtAnnotation]),
 		},
 	}
 	if HasHealth(kind) {
 		o.Health = Health{State: Progressing, Message: notObserved}
 	}
 	for key, content := range annotations {
-		if owner, ok := strings.CutPrefix(key, ownerPrefix); ok {
+		if owner, ok := strings.CutPrefix(key, v1alpha1.OwnerAnnotationPrefix); ok {
 			o.Claims = append(o.Claims, Claim{Owner: owner, Content: content})
 		}
-		if o.Managed && strings.HasPrefix(key, recordPrefix) {
+		if o.Managed && strings.HasPrefix(key, v1alpha1.RecordAnnotationPrefix) {
 			o.Records = labels.Merge(o.Records, labels.Set{key: content})
 		}
 	}
@@ -159,12 +159,6 @@ func Summarize(kind schema.GroupKind, meta metav1.Object) *Object {
 	return o
 }
 
-// Hash is the short hash that claims are made of.
-func Hash(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:8])
-}
-
 // parseTime reads a missing or mangled time as long ago, which asks for attention.
 func parseTime(text string) time.Time {
 	if text == "" {
@@ -173,3 +167,9 @@ func parseTime(text string) time.Time {
 	parsed, _ := time.Parse(time.RFC3339, text)
 	return parsed
 }
+
+// OwnerAnnotation is the key of owner's claim on an object.
+func OwnerAnnotation(owner string) string { return v1alpha1.OwnerAnnotationPrefix + owner }
+
+// FieldManager is the name that owner applies under.
+func FieldManager(owner string) string { return v1alpha1.FieldManagerPrefix + owner }

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 )
 
 // syncTimeout bounds the wait for the first list of a kind, which hangs while
@@ -90,9 +92,9 @@ func (w *kindWatch) source() *cache.ListWatch {
 	case w.kind == APIService:
 		return listWatch(w, c.dynamic.Resource(w.resource), "")
 	case IsWorkload(w.kind) || w.kind == OperatorCondition:
-		return listWatch(w, c.dynamic.Resource(w.resource), ManagedLabel)
+		return listWatch(w, c.dynamic.Resource(w.resource), v1alpha1.ManagedLabel)
 	default:
-		return listWatch(w, c.metadata.Resource(w.resource), ManagedLabel)
+		return listWatch(w, c.metadata.Resource(w.resource), v1alpha1.ManagedLabel)
 	}
 }
 

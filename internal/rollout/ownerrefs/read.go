@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/metadata"
 
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
@@ -177,7 +178,7 @@ func (c *Client) list(ctx context.Context, kind schema.GroupKind, resource schem
 			if item := &page.Items[i]; len(item.OwnerReferences) > 0 {
 				found = append(found, &Dependent{
 					Key:      live.Key{GroupKind: kind, Namespace: item.Namespace, Name: item.Name},
-					Resource: resource, UID: item.UID, Owners: item.OwnerReferences, Managed: item.Labels[live.ManagedLabel] != "",
+					Resource: resource, UID: item.UID, Owners: item.OwnerReferences, Managed: item.Labels[v1alpha1.ManagedLabel] != "",
 				})
 			}
 		}

@@ -34,16 +34,6 @@ const (
 	secretType = "waybill.dev/bundle"
 	dataKey    = "chunk"
 
-	// Labels hold hashes, since names and digests can be longer than a label value.
-	ownerLabel  = "store.waybill.dev/owner"
-	digestLabel = "store.waybill.dev/digest"
-
-	ownerAnnotation    = "store.waybill.dev/owner"
-	digestAnnotation   = "store.waybill.dev/digest"
-	formatAnnotation   = "store.waybill.dev/format"
-	chunksAnnotation   = "store.waybill.dev/chunks"
-	checksumAnnotation = "store.waybill.dev/sha256" // of the whole archive
-
 	chunkSize = 768 << 10 // a Secret holds up to 1 MiB
 )
 
@@ -99,13 +89,13 @@ func (s *Store) split(owner, digest string, a Archive) []*corev1.Secret {
 			ObjectMeta: metav1.ObjectMeta{
 				Namespace: s.namespace,
 				Name:      chunkName(owner, digest, i),
-				Labels:    map[string]string{ownerLabel: shortHash(owner), digestLabel: shortHash(digest)},
+				Labels:    map[string]string{v1alpha1.StoreOwnerKey: shortHash(owner), v1alpha1.StoreDigestKey: shortHash(digest)},
 				Annotations: map[string]string{
-					ownerAnnotation:    owner,
-					digestAnnotation:   digest,
-					formatAnnotation:   strconv.Itoa(format),
-					chunksAnnotation:   strconv.Itoa(len(parts)),
-					checksumAnnotation: sum,
+					v1alpha1.StoreOwnerKey:           owner,
+					v1alpha1.StoreDigestKey:          digest,
+					v1alpha1.StoreFormatAnnotation:   strconv.Itoa(format),
+					v1alpha1.StoreChunksAnnotation:   strconv.Itoa(len(parts)),
+					v1alpha1.StoreChecksumAnnotation: sum,
 				},
 			},
 			Type: secretType,
@@ -128,7 +118,7 @@ func (s *Store) Get(ctx context.Context, owner, digest string) (Archive, error) 
 			"Secret %s/%s holds the bundle in format %d, and this version of Waybill reads up to format %d; "+
 				"run the newer Waybill that wrote it", s.namespace, first.Name, found, format)
 	}
-	count, err := strconv.Atoi(first.Annotations[chunksAnnotation])
+	count, err := strconv.Atoi(first.Annotations[v1alpha1.StoreChunksAnnotation])
 	if err != nil || found != format {
 		return nil, ErrNotFound
 	}
@@ -141,7 +131,7 @@ func (s *Store) Get(ctx context.Context, owner, digest string) (Archive, error) 
 		parts = append(parts, chunk.Data[dataKey])
 	}
 	archive := bytes.Join(parts, nil)
-	if checksum(archive) != first.Annotations[checksumAnnotation] {
+	if checksum(archive) != first.Annotations[v1alpha1.StoreChecksumAnnotation] {
 		return nil, ErrNotFound
 	}
 	return archive, nil
@@ -161,7 +151,7 @@ func (s *Store) chunk(ctx context.Context, owner, digest string, i int) (*corev1
 // Prune deletes all bundles of an owner but those with the digests in keep, and
 // those in a later format: only the release that wrote one knows what needs it.
 func (s *Store) Prune(ctx context.Context, owner string, keep ...string) error {
-	owned := labels.SelectorFromValidatedSet(labels.Set{ownerLabel: shortHash(owner)})
+	owned := labels.SelectorFromValidatedSet(labels.Set{v1alpha1.StoreOwnerKey: shortHash(owner)})
 	chunks := &metav1.PartialObjectMetadataList{}
 	chunks.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
 	if err := s.client.List(ctx, chunks, client.InNamespace(s.namespace), client.MatchingLabelsSelector{Selector: owned}); err != nil {
@@ -173,12 +163,12 @@ func (s *Store) Prune(ctx context.Context, owner string, keep ...string) error {
 	}
 	for _, chunk := range chunks.Items {
 		if formatOf(&chunk) > format {
-			spared = append(spared, chunk.Labels[digestLabel])
+			spared = append(spared, chunk.Labels[v1alpha1.StoreDigestKey])
 		}
 	}
 	doomed := owned
 	if len(spared) > 0 {
-		others, err := labels.NewRequirement(digestLabel, selection.NotIn, spared)
+		others, err := labels.NewRequirement(v1alpha1.StoreDigestKey, selection.NotIn, spared)
 		if err != nil {
 			return err
 		}
@@ -193,7 +183,7 @@ func (s *Store) Prune(ctx context.Context, owner string, keep ...string) error {
 
 // formatOf is 0 for a chunk whose annotation is missing or mangled.
 func formatOf(chunk metav1.Object) int {
-	found, _ := strconv.Atoi(chunk.GetAnnotations()[formatAnnotation])
+	found, _ := strconv.Atoi(chunk.GetAnnotations()[v1alpha1.StoreFormatAnnotation])
 	return found
 }
 

@@ -1,13 +1,12 @@
-package live
+package release
 
 import (
-	"context"
 	"encoding/json"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/shorthash"
 )
 
 // recordFormat is the version of a Record's format.
@@ -53,26 +52,8 @@ func (r *Record) String() string {
 // RecordAnnotation is the key of a package's Record. Each package has its own,
 // since two can share an object.
 func RecordAnnotation(pkg string) string {
-	if key := recordPrefix + pkg; len(validation.IsQualifiedName(key)) == 0 {
+	if key := v1alpha1.RecordAnnotationPrefix + pkg; len(validation.IsQualifiedName(key)) == 0 {
 		return key
 	}
-	return recordPrefix + Hash([]byte(pkg))
-}
-
-// Recorded returns the objects of a kind that have a record of the package.
-func (c *Cluster) Recorded(ctx context.Context, kind schema.GroupKind, pkg string) ([]*Object, error) {
-	w, err := c.watch(ctx, kind.WithVersion("v1"))
-	if w == nil {
-		return nil, err
-	}
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	key := RecordAnnotation(pkg)
-	var found []*Object
-	for _, o := range w.objects {
-		if o.Records[key] != "" {
-			found = append(found, o)
-		}
-	}
-	return found, nil
+	return v1alpha1.RecordAnnotationPrefix + shorthash.Of([]byte(pkg))
 }

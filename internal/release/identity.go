@@ -1,4 +1,4 @@
-package rollout
+package release
 
 import (
 	"cmp"
@@ -6,13 +6,13 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
-	"github.com/waybill-dev/waybill/internal/rollout/live"
+	"github.com/waybill-dev/waybill/internal/shorthash"
 )
 
-// Hash identifies the part of a spec whose change is a rollout. Credentials and
+// SpecHash identifies the part of a spec whose change is a rollout. Credentials and
 // policies are left out. Hashes are stored, so the same spec must give the same
 // one in every release.
-func Hash(spec *v1alpha1.BundleDeploymentSpec) string {
+func SpecHash(spec *v1alpha1.BundleDeploymentSpec) string {
 	significant := v1alpha1.ReleaseSpec{
 		Source: *spec.Source.DeepCopy(),
 		Install: v1alpha1.InstallSettings{
@@ -33,18 +33,18 @@ func Hash(spec *v1alpha1.BundleDeploymentSpec) string {
 		significant.Bundle = &v1alpha1.BundleFacts{Package: b.Package, Name: b.Name, Version: b.Version, Catalog: b.Catalog, Digest: b.Digest}
 	}
 	data, _ := json.Marshal(significant) // It was decoded from JSON.
-	return live.Hash(data)
+	return shorthash.Of(data)
 }
 
-// NewRelease describes the content b, fetched for deployment's spec. occupied is
+// New describes the content b, fetched for deployment's spec. occupied is
 // the namespace of an earlier release, which an operator never moves out of.
-func NewRelease(deployment *v1alpha1.BundleDeployment, b *bundle.Bundle, digest, occupied string) *v1alpha1.Release {
+func New(deployment *v1alpha1.BundleDeployment, b *bundle.Bundle, digest, occupied string) *v1alpha1.Release {
 	spec := deployment.Spec.DeepCopy()
 	name, version := deployment.Name, b.Version
 	if spec.Bundle != nil {
 		name, version = spec.Bundle.Package, spec.Bundle.Version
 	}
-	hash := Hash(spec)
+	hash := SpecHash(spec)
 	if file := spec.Source.HTTP; file != nil {
 		file.URL = spec.Source.Location() // A query may be a credential, and a release is part of status.
 	}
@@ -60,7 +60,7 @@ func NewRelease(deployment *v1alpha1.BundleDeployment, b *bundle.Bundle, digest,
 
 // SameBundle reports whether spec names the bundle that a release was made from, whatever the settings.
 func SameBundle(spec *v1alpha1.BundleDeploymentSpec, release *v1alpha1.Release) bool {
-	return release.Hash == Hash(&v1alpha1.BundleDeploymentSpec{Source: spec.Source, Bundle: spec.Bundle, Install: release.Spec.Install})
+	return release.Hash == SpecHash(&v1alpha1.BundleDeploymentSpec{Source: spec.Source, Bundle: spec.Bundle, Install: release.Spec.Install})
 }
 
 // GivenUp reports whether a rollback of attempt has begun, and no later generation has asked for another try.

@@ -1,4 +1,4 @@
-package rollout
+package release
 
 import (
 	"testing"
@@ -8,14 +8,14 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
-	"github.com/waybill-dev/waybill/internal/rollout/live"
+	"github.com/waybill-dev/waybill/internal/shorthash"
 )
 
 func hashOf(t *testing.T, text string) string {
 	t.Helper()
 	spec := &v1alpha1.BundleDeploymentSpec{}
 	require.NoError(t, yaml.UnmarshalStrict([]byte(text), spec))
-	return Hash(spec)
+	return SpecHash(spec)
 }
 
 // A hash that changed would roll every installation out again when Waybill is upgraded.
@@ -23,8 +23,8 @@ func TestHashIsThatOfStoredReleases(t *testing.T) {
 	const hashed = `{"source":{"image":{"ref":"r"}},"bundle":{"package":"p","name":"n","version":"1.0.0","catalog":"c"},` +
 		`"install":{"namespace":"ns","watchNamespaces":["a"],"serviceAccountName":"sa","workloads":{"env":[{"name":"A","value":"b"}],"replicas":2},` +
 		`"patches":[{"target":{"kind":"Deployment"},"patch":"{}"}]}}`
-	assert.Equal(t, live.Hash([]byte(hashed)), hashOf(t, hashed))
-	assert.Equal(t, "e3b0c44298fc1c14", live.Hash(nil))
+	assert.Equal(t, shorthash.Of([]byte(hashed)), hashOf(t, hashed))
+	assert.Equal(t, "e3b0c44298fc1c14", shorthash.Of(nil))
 }
 
 func TestCredentialsAndPoliciesAreNoRollout(t *testing.T) {

@@ -1,0 +1,42 @@
+package release
+
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
+)
+
+// Annotations returns the annotations with which an Operator vouches for a spec.
+// inherited is the digest of what a lost BundleDeployment stored for it, or "".
+func Annotations(spec *v1alpha1.BundleDeploymentSpec, inherited string) map[string]string {
+	annotations := map[string]string{v1alpha1.SpecHashAnnotation: SpecHash(spec)}
+	if inherited != "" {
+		annotations[v1alpha1.StoredAnnotation] = annotations[v1alpha1.SpecHashAnnotation] + "@" + inherited
+	}
+	return annotations
+}
+
+// EditedByOthers reports whether someone other than its Operator has changed what deployment installs.
+func EditedByOthers(deployment *v1alpha1.BundleDeployment) bool {
+	hash, vouched := deployment.Annotations[v1alpha1.SpecHashAnnotation]
+	return vouched && metav1.GetControllerOf(deployment) != nil && hash != SpecHash(&deployment.Spec)
+}
+
+// InheritedDigest returns the digest that deployment was given for the spec that it has now, or "".
+func InheritedDigest(deployment *v1alpha1.BundleDeployment) string {
+	if b := deployment.Spec.Bundle; b != nil && b.Digest != "" {
+		return b.Digest
+	}
+	return LostDigest(deployment)
+}
+
+// LostDigest returns the digest that the BundleDeployment had installed whose
+// place deployment takes, while it has the spec that it was made with. Else it is "".
+func LostDigest(deployment *v1alpha1.BundleDeployment) string {
+	if hash, digest, _ := strings.Cut(deployment.Annotations[v1alpha1.StoredAnnotation], "@"); hash == SpecHash(&deployment.Spec) {
+		return digest
+	}
+	return ""
+}
