@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/rollout/crds"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
@@ -21,6 +20,7 @@ func (r removal) purgeResources(ctx context.Context, all []held) (Wait, error) {
 	var wait Wait
 	var count int
 	var examples []string
+	var kinds []crds.Remaining
 	for _, crd := range all {
 		if !r.purgeable(crd) || crd.Definition == nil {
 			continue
@@ -36,17 +36,25 @@ func (r removal) purgeResources(ctx context.Context, all []held) (Wait, error) {
 		for _, example := range remaining.Examples {
 			examples = append(examples, crd.Definition.Kind.Kind+" "+example)
 		}
-		// All must go, so it is enough to watch one kind that has not.
-		since := metav1.ListOptions{ResourceVersion: remaining.ResourceVersion}
-		wait.Watch = func(ctx context.Context) error {
-			return firstEvent(r.metadata.Resource(remaining.Resource).Watch(ctx, since))
-		}
+		kinds = append(kinds, remaining)
 	}
 	if count > 0 {
+		wait.Watch = func(ctx context.Context) error { return waitForAny(ctx, kinds) }
 		wait.Message = fmt.Sprintf("waiting for %d custom resources to go, among them: %s. If the operator cannot finalize them, "+
 			"remove their finalizers, or set uninstall: KeepData", count, list(examples))
 	}
 	return wait, nil
+}
+
+// waitForAny returns when the wait for one of the kinds does.
+func waitForAny(ctx context.Context, kinds []crds.Remaining) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	results := make(chan error, len(kinds))
+	for _, remaining := range kinds {
+		go func() { results <- remaining.Wait(ctx) }()
+	}
+	return <-results
 }
 
 // purgeDefinitions deletes the purgeable CRDs, once they have no resources.

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -34,6 +35,7 @@ const (
 type Client struct {
 	definitions apiextensionsclient.CustomResourceDefinitionInterface
 	resources   dynamic.Interface
+	metadata    metadata.Interface
 	discovery   rest.Interface
 }
 
@@ -50,7 +52,12 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making a client for custom resources: %w", err)
 	}
+	metadataClient, err := metadata.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("making a client for metadata: %w", err)
+	}
 	return &Client{
+		metadata:    metadataClient,
 		definitions: extensions.CustomResourceDefinitions(),
 		resources:   resources,
 		discovery:   extensions.RESTClient(),

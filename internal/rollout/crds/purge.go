@@ -8,25 +8,14 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/waybill-dev/waybill/internal/fault"
 )
 
-// Remaining is what Purge has left: resources that wait for their finalizers.
-type Remaining struct {
-	Count int
-	// Examples names the first few, as "namespace/name (finalizer x)".
-	Examples []string
-	// Resource and ResourceVersion say what to watch for them to go, and from when.
-	Resource        schema.GroupVersionResource
-	ResourceVersion string
-}
-
 // Purge deletes every resource of a CRD, and returns those that have not gone
 // yet. It does not wait. A CRD that serves no version has none to be seen; they
 // go when it is deleted. confirm is called before each page of deletions, and
-// its error ends the purge.
+// its error ends the purge. So does the end of ctx, before the next deletion.
 func (c *Client) Purge(ctx context.Context, name string, confirm func(context.Context) error) (Remaining, error) {
 	live, found, err := c.get(ctx, name)
 	if !found || live.readable() == "" {
@@ -36,12 +25,12 @@ func (c *Client) Purge(ctx context.Context, name string, confirm func(context.Co
 	if err := c.deleteAll(ctx, live, version, confirm); err != nil {
 		return Remaining{}, err
 	}
-	remaining := Remaining{Resource: live.resource(version)}
+	remaining := Remaining{resources: c.metadata.Resource(live.resource(version))}
 	for page, err := range c.pages(ctx, live, version) {
 		if err != nil {
 			return Remaining{}, err
 		}
-		remaining.ResourceVersion = cmp.Or(remaining.ResourceVersion, page.GetResourceVersion())
+		remaining.resourceVersion = cmp.Or(remaining.resourceVersion, page.GetResourceVersion())
 		for i := range page.Items {
 			if page.Items[i].GetDeletionTimestamp() == nil {
 				// It is new, and no event would come to end a wait for it.

@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 )
 
 func (w *widgets) requireDetached(wantServed ...string) {
@@ -139,10 +138,7 @@ func TestPurge(t *testing.T) {
 	require.Equal(t, []string{"default/held (finalizer example.com/backup)"}, remaining.Examples)
 
 	setFinalizers("held", "null")
-	events, err := w.resources.Resource(remaining.Resource).Watch(t.Context(), metav1.ListOptions{ResourceVersion: remaining.ResourceVersion})
-	require.NoError(t, err)
-	defer events.Stop()
-	require.Equal(t, watch.Deleted, (<-events.ResultChan()).Type)
+	require.NoError(t, remaining.Wait(t.Context()))
 
 	remaining, err = w.Purge(t.Context(), w.name, confirmed)
 	require.NoError(t, err)
