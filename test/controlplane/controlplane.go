@@ -29,7 +29,8 @@ const (
 	// startTimeout is generous, because many control planes may start at once on a small machine.
 	startTimeout = 3 * time.Minute
 	// etcd takes the name of a socket in its working directory in the form host:port.
-	etcdSocket = "etcd:0"
+	etcdSocket  = "etcd:0"
+	etcdDataDir = "etcd"
 )
 
 // ErrNoControllerManager says that the programs in use do not include
@@ -175,9 +176,13 @@ func (c *ControlPlane) StartControllerManager(ctx context.Context) (err error) {
 }
 
 func (c *ControlPlane) startEtcd(ctx context.Context) (err error) {
+	// A killed etcd leaves its socket behind, which would pass for a sign of life.
+	if err := os.RemoveAll(filepath.Join(c.dir, etcdSocket)); err != nil {
+		return err
+	}
 	const client, peer = "unix://" + etcdSocket, "unix://etcd-peer:0"
 	c.etcd, err = c.run(c.binaries.Etcd,
-		"--data-dir=etcd",
+		"--data-dir="+etcdDataDir,
 		"--listen-client-urls="+client,
 		"--advertise-client-urls="+client,
 		"--listen-peer-urls="+peer,
@@ -222,6 +227,10 @@ func (c *ControlPlane) startAPIServer(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	return c.awaitAPIServer(ctx)
+}
+
+func (c *ControlPlane) awaitAPIServer(ctx context.Context) error {
 	return c.apiServer.Await(ctx, func(ctx context.Context) error {
 		// The client's retries would wait a second at a time.
 		get := func(path string) error {

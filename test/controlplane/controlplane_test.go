@@ -66,6 +66,27 @@ func TestRestartKeepsData(t *testing.T) {
 	assert.NoError(t, err)
 }
 
+func TestRestoreTakesEtcdBackToTheSnapshot(t *testing.T) {
+	own, err := Start(t.Context(), Options{NoCRDs: true})
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, own.Stop()) }()
+	configMaps := own.client.CoreV1().ConfigMaps("default")
+	create := func(name string) {
+		_, err := configMaps.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+		require.NoError(t, err)
+	}
+	create("before")
+	snapshot, err := own.SnapshotEtcd(t.Context())
+	require.NoError(t, err)
+	create("after")
+
+	require.NoError(t, own.RestoreEtcd(t.Context(), snapshot))
+	_, err = configMaps.Get(t.Context(), "before", metav1.GetOptions{})
+	assert.NoError(t, err)
+	_, err = configMaps.Get(t.Context(), "after", metav1.GetOptions{})
+	assert.True(t, apierrors.IsNotFound(err), "%v", err)
+}
+
 func TestControllerManagerCollectsGarbage(t *testing.T) {
 	if _, ok := cluster.binaries.Path("kube-controller-manager"); !ok {
 		require.ErrorIs(t, cluster.StartControllerManager(t.Context()), ErrNoControllerManager)
