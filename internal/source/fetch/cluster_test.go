@@ -37,6 +37,7 @@ func TestWithCluster(t *testing.T) {
 		"pull-secret":   testPullSecret,
 		"global-secret": testGlobalPullSecret,
 		"token-service": testTokenService,
+		"next-login":    testOtherLoginsAfterNotFound,
 		"hidden":        testHiddenRepository,
 		"redirects":     testCredentialsStayWithTheirHost,
 		"auth-secret":   testAuthSecret,
@@ -143,7 +144,7 @@ func testTokenService(t *testing.T, c cluster) {
 			return
 		}
 		w.Header().Add("WWW-Authenticate", `Basic realm="test"`)
-		w.Header().Add("WWW-Authenticate", `Bearer realm="`+tokens.URL+`",service="a, b"`)
+		w.Header().Add("WWW-Authenticate", `Bearer realm="`+byName(tokens.URL)+`",service="a, b"`)
 		w.WriteHeader(http.StatusUnauthorized)
 	})
 

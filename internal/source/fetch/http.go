@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/fault"
 )
 
 func (f *Fetcher) fetchURL(ctx context.Context, source v1alpha1.HTTPSource, req request) (*Content, error) {
@@ -61,7 +62,15 @@ func (f *Fetcher) download(ctx context.Context, source v1alpha1.HTTPSource, etag
 	if etag != "" {
 		req.Header.Set("If-None-Match", etag)
 	}
-	return f.network.guard(req.URL.Host, source.Insecure).send(req)
+	client := http.Client{
+		Transport:     f.network.guard(req.URL.Host, source.Insecure),
+		CheckRedirect: func(*http.Request, []*http.Request) error { return nil }, // The guard counts them.
+	}
+	resp, err := client.Do(req)
+	if err != nil && fault.As(err) == nil {
+		return nil, misconfigured("the server redirected to something that is not a URL; check the server")
+	}
+	return resp, err
 }
 
 func (f *Fetcher) downloadRefusal(source v1alpha1.HTTPSource, resp *http.Response) error {

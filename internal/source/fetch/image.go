@@ -1,14 +1,12 @@
 package fetch
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"hash"
 	"io"
-	"net/http"
 	"path"
 	"regexp"
 	"runtime"
@@ -16,6 +14,8 @@ import (
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
@@ -58,22 +58,22 @@ func (f *Fetcher) fetchImage(ctx context.Context, source v1alpha1.ImageSource, r
 	if err != nil || strings.Contains(source.Ref, "//") {
 		return nil, errBadReference
 	}
-	identifier := cmp.Or(req.want, ref.Identifier())
-	if _, pinned := ref.(name.Digest); (pinned || req.want != "") && !digestPattern.MatchString(identifier) {
+	if req.want != "" {
+		ref = ref.Context().Digest(req.want)
+	}
+	if _, pinned := ref.(name.Digest); pinned && !digestPattern.MatchString(ref.Identifier()) {
 		return nil, errBadReference // a digest that we could not verify
 	}
-	registry := &session{
-		guard:      f.network.guard(ref.Context().RegistryStr(), source.Insecure),
-		repository: ref.Context(),
-		hasLogins:  source.PullSecret != "" || f.options.GlobalPullSecret != "" || f.options.UserKeychain,
-		keyring:    func(ctx context.Context) (*keyring, error) { return f.keyring(ctx, source.PullSecret, ref.Context()) },
+	registry, err := f.newSession(ref.Context(), source)
+	if err != nil {
+		return nil, err
 	}
 	if req.have != "" {
-		if same, err := registry.stillHas(ctx, identifier, req.have); same || err != nil {
+		if same, err := registry.stillHas(ctx, ref, req.have); same || err != nil {
 			return nil, err
 		}
 	}
-	top, digest, err := registry.manifest(ctx, identifier)
+	top, digest, err := registry.manifest(ctx, ref)
 	if err != nil || digest == req.have {
 		return nil, err
 	}
@@ -95,34 +95,38 @@ func (f *Fetcher) fetchImage(ctx context.Context, source v1alpha1.ImageSource, r
 }
 
 // stillHas asks with HEAD, which registries do not count against their pull limits.
-func (s *session) stillHas(ctx context.Context, identifier, digest string) (bool, error) {
-	resp, err := s.get(ctx, http.MethodHead, "manifests/"+identifier)
-	if err != nil {
-		if failure := fault.As(err); failure.Stalled && failure.Reason == v1alpha1.ReasonFetchFailed {
-			return false, nil // It may not know HEAD. If more is wrong, GET says so.
-		}
-		return false, err
+func (s *session) stillHas(ctx context.Context, ref name.Reference, digest string) (bool, error) {
+	var head *v1.Descriptor
+	err := s.do(ctx, func() (err error) {
+		head, err = s.puller.Head(ctx, ref)
+		return err
+	})
+	if err == nil {
+		return head.Digest.String() == digest, nil
 	}
-	discard(resp)
-	return resp.Header.Get("Docker-Content-Digest") == digest, nil
+	if failure := fault.As(err); failure == errWrongDigest || failure.Stalled && failure.Reason == v1alpha1.ReasonFetchFailed {
+		return false, nil // It may not know HEAD, or name no digest there. If more is wrong, GET says so.
+	}
+	return false, err
 }
 
 // manifest gets a manifest by tag or digest, and returns its verified digest too.
-func (s *session) manifest(ctx context.Context, identifier string) (*manifest, string, error) {
-	resp, err := s.get(ctx, http.MethodGet, "manifests/"+identifier)
+func (s *session) manifest(ctx context.Context, ref name.Reference) (*manifest, string, error) {
+	var got *remote.Descriptor
+	err := s.do(ctx, func() (err error) {
+		got, err = s.puller.Get(ctx, ref)
+		return err
+	})
 	if err != nil {
 		return nil, "", err
 	}
-	data, err := readDocument(resp, "the manifest")
-	if err != nil {
-		return nil, "", err
-	}
-	claimed, digest := identifier, digestOf(data)
+	// The library does not check a manifest that was asked for by tag, or that is served as schema 1.
+	claimed, digest := ref.Identifier(), digestOf(got.Manifest)
 	if !digestPattern.MatchString(claimed) {
-		claimed = resp.Header.Get("Docker-Content-Digest")
+		claimed = s.transport.lastAnswer.Load().Header.Get("Docker-Content-Digest")
 	}
 	parsed := &manifest{}
-	malformed := json.Unmarshal(data, parsed) != nil
+	malformed := json.Unmarshal(got.Manifest, parsed) != nil
 	switch {
 	case parsed.SchemaVersion == 1:
 		return nil, "", invalid("the image has a manifest of the obsolete schema 1; push it again with a current tool")
@@ -157,7 +161,7 @@ func (s *session) image(ctx context.Context, current *manifest) (*manifest, erro
 		}
 		best := slices.MinFunc(current.Manifests, func(a, b descriptor) int { return rank(a) - rank(b) })
 		var err error
-		if current, _, err = s.manifest(ctx, best.Digest); err != nil {
+		if current, _, err = s.manifest(ctx, s.repository.Digest(best.Digest)); err != nil {
 			return nil, err
 		}
 	}
@@ -202,19 +206,17 @@ func (s *session) configsFolder(ctx context.Context, config descriptor) (string,
 	if !digestPattern.MatchString(config.Digest) {
 		return "", errBadConfig
 	}
-	resp, err := s.get(ctx, http.MethodGet, "blobs/"+config.Digest)
+	blob, err := s.blob(ctx, config.Digest)
 	if err != nil {
 		return "", err
 	}
-	data, err := readDocument(resp, "the image configuration")
+	defer blob.Close()
+	data, err := io.ReadAll(limitDocument(blob, "the image configuration"))
 	if err != nil {
 		return "", err
 	}
 	var parsed struct {
 		Config struct{ Labels map[string]string }
-	}
-	if digestOf(data) != config.Digest {
-		return "", errWrongDigest
 	}
 	if json.Unmarshal(data, &parsed) != nil {
 		return "", errBadConfig
@@ -230,13 +232,12 @@ func (s *session) configsFolder(ctx context.Context, config descriptor) (string,
 }
 
 func (s *session) unpackLayer(ctx context.Context, layer descriptor, draft *draft) error {
-	resp, err := s.get(ctx, http.MethodGet, "blobs/"+layer.Digest)
+	blob, err := s.blob(ctx, layer.Digest)
 	if err != nil {
 		return err
 	}
-	defer resp.Body.Close()
-	sum := sha256.New()
-	body := io.TeeReader((&budget{layer.Size, errWrongDigest}).meter(resp.Body), sum)
+	defer blob.Close()
+	body := (&budget{layer.Size, errWrongDigest}).meter(blob)
 
 	unpackErr := draft.addLayer(body)
 	if unpackErr != nil && fault.As(unpackErr).Reason != v1alpha1.ReasonInvalidSource {
@@ -245,9 +246,6 @@ func (s *session) unpackLayer(ctx context.Context, layer descriptor, draft *draf
 	// Only the digest tells a layer that was built wrong from one that was damaged on the way.
 	if _, err := io.Copy(io.Discard, body); err != nil {
 		return err
-	}
-	if formatDigest(sum) != layer.Digest {
-		return errWrongDigest
 	}
 	return unpackErr
 }

@@ -11,7 +11,7 @@ import (
 
 // These figures are stated in docs/limits.md.
 const (
-	maxDocument   = 4 << 20 // a manifest, an image configuration or a token
+	maxDocument   = 4 << 20 // a manifest or an image configuration
 	maxLayers     = 128
 	maxIndexDepth = 4
 	maxRedirects  = 10

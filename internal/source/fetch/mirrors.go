@@ -82,7 +82,7 @@ func qualify(ref string) string {
 // canonical gives the host at the start of a reference or prefix its one spelling.
 func canonical(prefix string) string {
 	first, _, _ := strings.Cut(prefix, "/")
-	host := strings.ToLower(first)
+	host := strings.TrimSuffix(strings.ToLower(first), ":443")
 	if host == "index."+defaultHost || host == "registry-1."+defaultHost {
 		host = defaultHost
 	}

@@ -1,254 +1,169 @@
 package fetch
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"net"
+	"io"
 	"net/http"
 	"net/url"
-	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/fault"
 )
 
-// session reads from one repository for the length of one fetch.
+// session pulls from one repository for the length of one fetch. It begins
+// anonymously, and reads Secrets only when the registry turns it away.
 //
-// It stands in for go-containerregistry's remote package, which spends a round
-// trip on a ping, sleeps between retries, and falls back to plain HTTP for
-// private addresses. A session logs in only when the registry asks.
+// Its Puller always gets a transport.Wrapper, to which remote adds no retries.
 type session struct {
-	guard      *guard
 	repository name.Repository
+	transport  *registryTransport
+	puller     *remote.Puller
 	keyring    func(context.Context) (*keyring, error)
 	hasLogins  bool // a Secret or a keychain is configured
-
-	scheme        string // empty until the registry has answered
-	authorization string
 }
 
-// get returns the registry's 200 answer for a path below the repository.
-func (s *session) get(ctx context.Context, method, path string) (*http.Response, error) {
-	path = "/v2/" + s.repository.RepositoryStr() + "/" + path
-	resp, err := s.send(ctx, method, path)
+func (f *Fetcher) newSession(repository name.Repository, source v1alpha1.ImageSource) (*session, error) {
+	host := repository.RegistryStr()
+	s := &session{
+		repository: repository,
+		transport:  &registryTransport{guard: f.network.guard(host, source.Insecure), host: host},
+		keyring:    func(ctx context.Context) (*keyring, error) { return f.keyring(ctx, source.PullSecret, repository) },
+		hasLogins:  source.PullSecret != "" || f.options.GlobalPullSecret != "" || f.options.UserKeychain,
+	}
+	anonymous, err := transport.FromToken(repository.Registry, authn.Anonymous, s.transport, &transport.Challenge{}, nil)
 	if err != nil {
 		return nil, err
 	}
-	if resp.StatusCode == http.StatusOK {
-		return resp, nil
-	}
-	discard(resp)
-	if challenge, ok := s.challengeFor(ctx, resp); ok {
-		return s.logIn(ctx, challenge, method, path)
-	}
-	return nil, s.failure(resp)
+	s.puller, err = remote.NewPuller(remote.WithTransport(anonymous))
+	return s, err
 }
 
-func (s *session) failure(resp *http.Response) error {
-	if resp.StatusCode == http.StatusBadRequest {
-		s.guard.plain.Delete(s.repository.RegistryStr()) // how a TLS server answers plain HTTP
-	}
-	switch {
-	case refused(resp) && !s.fromRegistry(resp):
-		return unauthorized("the registry redirected to %s, which refused access; credentials never follow a redirect, "+
-			"so name that host in the source, or check the registry's storage", resp.Request.URL.Hostname())
-	case refused(resp):
-		return unauthorized("unauthorized: the registry denied access (%d); check pullSecret and the repository's name", resp.StatusCode)
-	}
-	return statusFault(resp.StatusCode)
-}
-
-func (s *session) fromRegistry(resp *http.Response) bool {
-	return sameServer(&url.URL{Scheme: s.scheme, Host: s.repository.RegistryStr()}, resp.Request.URL)
-}
-
-// send uses HTTPS, unless plain HTTP is allowed and the host offers nothing better.
-func (s *session) send(ctx context.Context, method, path string) (*http.Response, error) {
-	if s.scheme != "" {
-		return s.sendOver(ctx, s.scheme, method, path)
-	}
-	host := s.repository.RegistryStr()
-	mayBePlain := s.guard.allowsPlain(host)
-	if _, known := s.guard.plain.Load(host); !known || !mayBePlain {
-		resp, err := s.sendOver(ctx, "https", method, path)
-		if err == nil || !mayBePlain || !lacksTLS(err) {
-			s.scheme = "https"
-			return resp, err
-		}
-	}
-	s.scheme = "http"
-	resp, err := s.sendOver(ctx, s.scheme, method, path)
-	if err != nil {
-		s.guard.plain.Delete(host)
-		return nil, err
-	}
-	s.guard.plain.Store(host, true)
-	return resp, nil
-}
-
-// lacksTLS says whether nothing listens for HTTPS. A bad certificate is no reason to do without one.
-func lacksTLS(err error) bool {
-	op, ok := errors.AsType[*net.OpError](err)
-	_, proxied := errors.AsType[tunnelRefused](err)
-	return speaksPlainHTTP(err) || proxied || ok && op.Op == "dial"
-}
-
-const manifestTypes = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, " +
-	"application/vnd.docker.distribution.manifest.v2+json, application/vnd.docker.distribution.manifest.list.v2+json, */*"
-
-func (s *session) sendOver(ctx context.Context, scheme, method, path string) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, method, scheme+"://"+s.repository.RegistryStr()+path, nil)
-	if err != nil {
-		return nil, errBadReference
-	}
-	req.Header.Set("Accept", manifestTypes)
-	if s.authorization != "" {
-		req.Header.Set("Authorization", s.authorization)
-	}
-	return s.guard.send(req)
-}
-
-// challenge is how a registry wants us to log in: with a token from realm, or else with a password.
-type challenge struct {
-	realm, service string
-}
-
-// challengeFor says whether logging in might turn resp into a success, and how to.
-func (s *session) challengeFor(ctx context.Context, resp *http.Response) (challenge, bool) {
-	hidden := resp.StatusCode == http.StatusForbidden || resp.StatusCode == http.StatusNotFound
-	if hidden && s.hasLogins && s.authorization == "" {
+// do runs call, which uses s.puller. If the registry asks for credentials, it runs call again with each login.
+func (s *session) do(ctx context.Context, call func() error) error {
+	err := call()
+	status := statusOf(err)
+	if s.hasLogins && (status == http.StatusForbidden || status == http.StatusNotFound) {
 		// Some registries hide private repositories from strangers, and challenge only at their root.
-		root, err := s.send(ctx, http.MethodGet, "/v2/")
-		if err != nil {
-			return challenge{}, false
-		}
-		discard(root)
-		resp = root
-	}
-	if resp.StatusCode != http.StatusUnauthorized {
-		return challenge{}, false
-	}
-	return parseChallenge(resp.Header.Values("WWW-Authenticate")), s.fromRegistry(resp)
-}
-
-var (
-	bearerScheme       = regexp.MustCompile(`(?i)(?:^|,)\s*bearer\s+(.*)`)
-	challengeParameter = regexp.MustCompile(`(\w+)\s*=\s*(?:"([^"]*)"|([^\s,]*))`)
-)
-
-func parseChallenge(headers []string) challenge {
-	var parsed challenge
-	bearer := bearerScheme.FindStringSubmatch(strings.Join(headers, ","))
-	if bearer == nil {
-		return parsed
-	}
-	for _, parameter := range challengeParameter.FindAllStringSubmatch(bearer[1], -1) {
-		switch value := parameter[2] + parameter[3]; strings.ToLower(parameter[1]) {
-		case "realm":
-			parsed.realm = cmp.Or(parsed.realm, value)
-		case "service":
-			parsed.service = cmp.Or(parsed.service, value)
+		if _, pingErr := transport.Ping(ctx, s.repository.Registry, s.transport); pingErr == nil {
+			status = s.transport.lastAnswer.Load().StatusCode
 		}
 	}
-	return parsed
+	if status != http.StatusUnauthorized {
+		return registryFault(err)
+	}
+	return s.tryLogins(ctx, challenged{s.transport, s.transport.lastAnswer.Load().Header}, call)
 }
 
-// logIn repeats a request with each login in turn, and last as a stranger,
-// since a stale password should not keep a public image from being pulled.
-func (s *session) logIn(ctx context.Context, challenge challenge, method, path string) (*http.Response, error) {
+// tryLogins ends with an anonymous token, since a stale password should not keep a public image from being pulled.
+func (s *session) tryLogins(ctx context.Context, registry challenged, call func() error) error {
 	ring, err := s.keyring(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	for i, login := range append(ring.logins, login{}) {
-		if s.authorization, err = s.authorize(ctx, challenge, login.AuthConfig); err != nil {
-			return nil, err
+	challenge, err := transport.Ping(ctx, s.repository.Registry, registry)
+	if err != nil {
+		return registryFault(err)
+	}
+	logins := ring.logins
+	if strings.EqualFold(challenge.Scheme, "bearer") {
+		logins = append(logins, login{})
+	}
+	scopes := slices.Compact(append(strings.Fields(challenge.Parameters["scope"]), s.repository.Scope(transport.PullScope)))
+
+	failure := ring.refusal()
+	for i, login := range logins {
+		err := s.logIn(ctx, registry, login, scopes)
+		if statusOf(err) == http.StatusBadRequest {
+			continue // how OAuth refuses a token
 		}
-		if s.authorization == "" {
-			continue
+		if err == nil {
+			err = call()
 		}
-		resp, err := s.send(ctx, method, path)
-		if err != nil || resp.StatusCode == http.StatusOK {
-			return resp, err
-		}
-		discard(resp)
-		hidden := resp.StatusCode == http.StatusNotFound && i > 0 && i == len(ring.logins)
-		if !hidden && (!refused(resp) || !s.fromRegistry(resp)) {
-			return nil, s.failure(resp)
+		switch statusOf(err) {
+		case http.StatusUnauthorized, http.StatusForbidden:
+		case http.StatusNotFound:
+			// The next login may see the repository. What a stranger is told counts only if there is no login.
+			if i < len(ring.logins) || len(ring.logins) == 0 {
+				failure = statusFault(http.StatusNotFound)
+			}
+		default:
+			return registryFault(err)
 		}
 	}
-	return nil, ring.refusal()
+	return failure
 }
 
-// authorize returns the Authorization header for a login, or "" if that login is of no use.
-func (s *session) authorize(ctx context.Context, challenge challenge, login authn.AuthConfig) (string, error) {
+func (s *session) logIn(ctx context.Context, registry challenged, login login, scopes []string) error {
+	authorized, err := transport.NewWithContext(ctx, s.repository.Registry, authn.FromConfig(login.AuthConfig), registry, scopes)
 	switch {
-	case login.RegistryToken != "":
-		return "Bearer " + login.RegistryToken, nil
-	case challenge.realm == "" && login.Username == "" && login.Password == "":
-		return "", nil
-	case challenge.realm == "":
-		return basic(login.Username, login.Password), nil
+	case err == nil:
+		s.puller, err = remote.NewPuller(remote.WithTransport(authorized))
+		return err
+	case statusOf(err) != 0 || fault.As(err) != nil:
+		return err
+	case strings.Contains(err.Error(), "www-authenticate"): // The library has no type for this error.
+		return misconfigured("the registry's token service is not at an HTTPS URL, or is at another private IP address; " +
+			"give the service a host name and TLS")
 	}
-	req, err := s.tokenRequest(ctx, challenge, login)
-	if err != nil {
-		return "", misconfigured("the registry names a token service that is not a URL; check the registry")
-	}
-	resp, err := s.guard.send(req)
-	if err != nil {
-		return "", err
-	}
-	if resp.StatusCode != http.StatusOK {
-		discard(resp)
-		if refused(resp) || resp.StatusCode == http.StatusBadRequest {
-			return "", nil
-		}
-		return "", statusFault(resp.StatusCode)
-	}
-	return readToken(resp)
+	return unavailable("the registry's token service gave no token; if this lasts, check the registry")
 }
 
-func (s *session) tokenRequest(ctx context.Context, challenge challenge, login authn.AuthConfig) (*http.Request, error) {
-	form := url.Values{"scope": {s.repository.Scope("pull")}}
-	if challenge.service != "" {
-		form.Set("service", challenge.service)
-	}
-	if login.IdentityToken != "" {
-		form.Set("grant_type", "refresh_token")
-		form.Set("refresh_token", login.IdentityToken)
-		form.Set("client_id", "waybill")
-		req, err := http.NewRequestWithContext(ctx, http.MethodPost, challenge.realm, strings.NewReader(form.Encode()))
+// blob returns a reader that fails at its end if the content does not match digest.
+func (s *session) blob(ctx context.Context, digest string) (io.ReadCloser, error) {
+	var body io.ReadCloser
+	err := s.do(ctx, func() error {
+		layer, err := s.puller.Layer(ctx, s.repository.Digest(digest))
 		if err != nil {
-			return nil, err
+			return err
 		}
-		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-		return req, nil
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, challenge.realm, nil)
-	if err != nil {
-		return nil, err
-	}
-	req.URL.RawQuery = strings.TrimPrefix(req.URL.RawQuery+"&"+form.Encode(), "&")
-	if login.Username != "" || login.Password != "" {
-		req.Header.Set("Authorization", basic(login.Username, login.Password))
-	}
-	return req, nil
+		body, err = layer.Compressed()
+		return err
+	})
+	return blobReader{body}, err
 }
 
-func readToken(resp *http.Response) (string, error) {
-	data, err := readDocument(resp, "the registry's token")
-	if err != nil {
-		return "", err
+// blobReader turns the library's errors into faults.
+type blobReader struct{ io.ReadCloser }
+
+func (r blobReader) Read(p []byte) (int, error) {
+	n, err := r.ReadCloser.Read(p)
+	if errors.Is(err, io.EOF) {
+		return n, err
 	}
-	var answer struct {
-		Token       string `json:"token"`
-		AccessToken string `json:"access_token"`
+	return n, registryFault(err)
+}
+
+// statusOf returns the HTTP status that caused err, or 0.
+func statusOf(err error) int {
+	if answer, ok := errors.AsType[*transport.Error](err); ok {
+		return answer.StatusCode
 	}
-	if json.Unmarshal(data, &answer) != nil || answer.Token+answer.AccessToken == "" {
-		return "", unavailable("the registry's token service gave no token; if this lasts, check the registry")
+	return 0
+}
+
+// registryFault explains an error of the Puller without quoting it. The failures of
+// the network are faults already, which leaves statuses, redirects and digests.
+func registryFault(err error) error {
+	status := statusOf(err)
+	_, inRequest := errors.AsType[*url.Error](err)
+	switch {
+	case err == nil || fault.As(err) != nil:
+		return err
+	case status == http.StatusForbidden:
+		return unauthorized("unauthorized: the registry denied access (%d); check pullSecret and the repository's name", status)
+	case status != 0:
+		return statusFault(status)
+	case inRequest:
+		return misconfigured("the registry pointed to a private IP address, to plain HTTP or to no valid address; " +
+			"give its storage and its token service host names and TLS")
 	}
-	return "Bearer " + cmp.Or(answer.Token, answer.AccessToken), nil
+	return errWrongDigest
 }

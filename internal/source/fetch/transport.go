@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net"
@@ -141,7 +140,7 @@ func hostnameOf(host string) string { return strings.ToLower((&url.URL{Host: hos
 
 // RoundTrip implements http.RoundTripper.
 func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
-	if err := g.admit(req.URL); err != nil {
+	if err := g.check(req); err != nil {
 		if req.Body != nil {
 			_ = req.Body.Close()
 		}
@@ -149,27 +148,32 @@ func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	host := req.URL.Hostname()
 	ctx, cancel := context.WithCancel(req.Context())
-	resp, err := g.transport.RoundTrip(req.WithContext(ctx))
+	resp, err := g.transport.RoundTrip(outgoing(ctx, req))
 	if err != nil {
 		cancel()
 		return nil, &connectionError{connectionFault(host, err), err}
 	}
 	resp.Body = watch(resp.Body, host, g.silence, cancel)
-	if g.notePause(req.URL.Host, resp) {
+	if g.notePause(serverOf(req.URL), resp) {
 		_ = resp.Body.Close()
-		return nil, g.paused(req.URL.Host, resp.StatusCode)
+		return nil, g.paused(serverOf(req.URL), resp.StatusCode)
 	}
 	return resp, nil
 }
 
-func (g *guard) admit(target *url.URL) error {
+// check says why req must not be sent.
+func (g *guard) check(req *http.Request) error {
+	target := req.URL
+	_, redirects := firstRequest(req)
 	switch {
+	case redirects > maxRedirects:
+		return misconfigured("the server redirected more than %d times; check it for a loop", maxRedirects)
 	case target.Scheme != "https" && target.Scheme != "http":
 		return misconfigured("the server pointed to an address that is neither HTTPS nor HTTP; check the server")
 	case target.Scheme == "http" && !g.allowsPlain(target.Host):
 		return misconfigured("plain HTTP to %s is not allowed; use HTTPS, or set insecure, which is for the source's own host only", target.Hostname())
 	}
-	if pause, left := g.pauseOf(target.Host); left > 0 {
+	if pause, left := g.pauseOf(serverOf(target)); left > 0 {
 		return retryAfter(pause.status, left)
 	}
 	return nil
@@ -269,52 +273,39 @@ func (b *watchedBody) Close() error {
 	return b.body.Close()
 }
 
-// send makes a request and follows its redirects. Unlike http.Client, it takes
-// credentials neither to a subdomain nor to another port, and sends no Referer.
-func (g *guard) send(req *http.Request) (*http.Response, error) {
-	req.Header.Set("User-Agent", "waybill")
-	for range maxRedirects + 1 {
-		resp, err := g.RoundTrip(req)
-		if err != nil {
-			return nil, err
-		}
-		next, err := resp.Location()
-		if err != nil || resp.StatusCode/100 != 3 || resp.StatusCode == http.StatusNotModified || req.Body != nil {
-			return resp, nil //nolint:nilerr // An answer with no usable Location is final.
-		}
-		discard(resp)
-		previous := req.URL
-		req = req.Clone(req.Context())
-		req.URL, req.Host = next, ""
-		if !sameServer(previous, next) {
-			req.Header.Del("Authorization")
-		}
+// firstRequest returns the request that led to req, and through how many redirects.
+func firstRequest(req *http.Request) (first *http.Request, redirects int) {
+	for req.Response != nil {
+		req = req.Response.Request
+		redirects++
 	}
-	return nil, misconfigured("the server redirected more than %d times; check it for a loop", maxRedirects)
+	return req, redirects
+}
+
+// outgoing returns a copy of req with the headers that its server may see. Left alone,
+// net/http would take credentials to a subdomain or another port, and a signed URL along as the Referer.
+func outgoing(ctx context.Context, req *http.Request) *http.Request {
+	first, _ := firstRequest(req)
+	req = req.Clone(ctx)
+	req.Header.Set("User-Agent", "waybill")
+	req.Header.Del("Referer")
+	if !sameServer(first.URL, req.URL) {
+		req.Header.Del("Authorization")
+	} else if req.Header.Get("Authorization") == "" {
+		req.Header["Authorization"] = first.Header["Authorization"]
+	}
+	return req
 }
 
 // sameServer says whether credentials meant for from may be sent to to.
 func sameServer(from, to *url.URL) bool {
-	return strings.EqualFold(from.Host, to.Host) && (from.Scheme == to.Scheme || to.Scheme == "https")
+	return serverOf(from) == serverOf(to) && (from.Scheme == to.Scheme || to.Scheme == "https")
 }
 
-// discard closes an answer, keeping its connection for reuse if the body is short.
-func discard(resp *http.Response) {
-	if resp.ContentLength >= 0 && resp.ContentLength <= 4<<10 {
-		_, _ = io.Copy(io.Discard, resp.Body)
+// serverOf returns a URL's host, with its port unless that is the scheme's own.
+func serverOf(target *url.URL) string {
+	if target.Scheme == "http" {
+		return strings.TrimSuffix(strings.ToLower(target.Host), ":80")
 	}
-	_ = resp.Body.Close()
-}
-
-// readDocument reads and closes a body that is held in memory.
-func readDocument(resp *http.Response, what string) ([]byte, error) {
-	defer resp.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(resp.Body, maxDocument+1))
-	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", what, err)
-	}
-	if len(data) > maxDocument {
-		return nil, exceeded("%s is larger than the limit of %s; check that the source names an image", what, formatSize(maxDocument))
-	}
-	return data, nil
+	return strings.TrimSuffix(strings.ToLower(target.Host), ":443")
 }
