@@ -74,7 +74,7 @@ func suggest(typed string, names []string, otherwise string) string {
 		lower := strings.ToLower(name)
 		distance := tolerance + 1
 		if abs(len(lower)-len(typed)) <= tolerance {
-			distance = editDistance(typed, lower)
+			distance = EditDistance(typed, lower)
 		}
 		partial := min(len(typed), len(lower)) >= 3 && (strings.Contains(lower, typed) || strings.HasPrefix(typed, lower))
 		if _, seen := score[name]; !seen && ((distance <= tolerance && distance < len(typed)) || partial) {
@@ -92,8 +92,8 @@ func suggest(typed string, names []string, otherwise string) string {
 
 func abs(n int) int { return max(n, -n) }
 
-// editDistance counts bytes inserted, removed, replaced or swapped with a neighbour.
-func editDistance(a, b string) int {
+// EditDistance counts bytes inserted, removed, replaced or swapped with a neighbour.
+func EditDistance(a, b string) int {
 	older, old, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range row {
 		row[j] = j

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/resolver"
 )
 
 // listTimeout keeps a server that accepts connections and never answers from hanging a command.
@@ -107,6 +108,17 @@ func (c *Client) NoOperator(ctx context.Context, name string) error {
 		return fmt.Errorf("there is no Operator %q; did you mean %q?", name, near)
 	}
 	return fmt.Errorf("there is no Operator %q; 'waybill status' lists those that exist", name)
+}
+
+// nearest returns the name that typed is most likely a slip for, or "".
+func nearest(typed string, names []string) string {
+	best, limit := "", max(2, len(typed)/4)
+	for _, name := range names {
+		if d := resolver.EditDistance(strings.ToLower(typed), name); d <= limit {
+			best, limit = name, d-1
+		}
+	}
+	return best
 }
 
 // explain words the failure of a list or a watch of resource.
