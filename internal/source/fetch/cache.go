@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -18,11 +19,12 @@ const draftPrefix = "waybill-draft-"
 // entryName matches our own files. The cache leaves all others in its folder alone.
 var entryName = regexp.MustCompile(`^(bundle|catalog)-(image|http|configmaps)-[0-9a-f]{64}$`)
 
-// cache keeps content on disk by digest. Past its limit, it evicts the entries
-// that have been closed the longest. With no folder, it keeps nothing.
+// cache keeps content on disk by digest. Past its limit, or when the disk is full, it
+// evicts the entries that have been closed the longest. With no folder, it keeps nothing.
 type cache struct {
 	dir   string
 	limit int64
+	write func(*os.File, []byte) (int, error) // Tests put a small disk here.
 
 	mu      sync.Mutex
 	entries map[string]*entry
@@ -36,7 +38,7 @@ type entry struct {
 }
 
 func openCache(dir string, limit int64) (*cache, error) {
-	c := &cache{dir: dir, limit: limit, entries: map[string]*entry{}}
+	c := &cache{dir: dir, limit: limit, write: (*os.File).Write, entries: map[string]*entry{}}
 	if dir == "" {
 		return c, nil
 	}
@@ -109,10 +111,25 @@ func (c *cache) draft(kind *kind) (*draft, error) {
 	if errors.Is(err, fs.ErrNotExist) && os.MkdirAll(c.dir, 0o700) == nil {
 		file, err = os.CreateTemp(c.dir, draftPrefix)
 	}
+	for c.madeRoom(err) {
+		file, err = os.CreateTemp(c.dir, draftPrefix)
+	}
 	if err != nil {
 		return nil, diskFault(err)
 	}
-	return newDraft(kind, file), nil
+	return newDraft(kind, c, file), nil
+}
+
+// madeRoom evicts one entry if err says that the disk is full. It says whether to try again.
+func (c *cache) madeRoom(err error) bool {
+	if !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
+		return false
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := len(c.entries)
+	c.evict(c.size - 1)
+	return len(c.entries) < before
 }
 
 // commit takes over a draft's file, and returns its content, open.
@@ -140,7 +157,7 @@ func (c *cache) commit(draft *draft, req request, digest string) (*Content, erro
 	c.size += draft.size - held.size
 	held.size = draft.size
 	held.readers++
-	c.evict()
+	c.evict(c.limit)
 	return newContent(digest, files, func() error { return c.release(held, file) }), nil
 }
 
@@ -150,18 +167,18 @@ func (c *cache) release(held *entry, file *os.File) error {
 	defer c.mu.Unlock()
 	held.readers--
 	held.used = time.Now()
-	c.evict()
+	c.evict(c.limit)
 	return err
 }
 
 // evict and remove need c.mu held.
-func (c *cache) evict() {
-	if c.size <= c.limit {
+func (c *cache) evict(limit int64) {
+	if c.size <= limit {
 		return
 	}
 	byAge := func(a, b string) int { return c.entries[a].used.Compare(c.entries[b].used) }
 	for _, key := range slices.SortedFunc(maps.Keys(c.entries), byAge) {
-		if c.size > c.limit && c.entries[key].readers == 0 {
+		if c.size > limit && c.entries[key].readers == 0 {
 			c.remove(key)
 		}
 	}

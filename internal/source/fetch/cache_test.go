@@ -5,10 +5,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 )
 
 func diskUse(f *Fetcher) (total int64) {
@@ -98,4 +101,48 @@ func TestDownloadCannotTakeAnImagesPlace(t *testing.T) {
 
 	image := must(f.Bundle(t.Context(), source, manifest.Digest))
 	assert.Equal(t, files{"manifests/a.yaml": "v1"}, read(t, image))
+}
+
+// shrinkDisk has writes fail, as on a full disk, once the cache's folder holds capacity bytes.
+func shrinkDisk(f *Fetcher, capacity int64) {
+	f.cache.write = func(file *os.File, p []byte) (int, error) {
+		room := max(capacity-diskUse(f), 0)
+		if int64(len(p)) <= room {
+			return file.Write(p)
+		}
+		return must(file.Write(p[:room])), &os.PathError{Op: "write", Path: file.Name(), Err: syscall.ENOSPC}
+	}
+}
+
+func TestFullDiskEvictsUnusedEntries(t *testing.T) {
+	text := func(letter string, size int) v1alpha1.Source {
+		return serveBytes(t, []byte(strings.Repeat(letter, size)))
+	}
+	for _, restart := range []bool{false, true} {
+		options := Options{CacheDir: t.TempDir()}
+		f := newFetcher(t, options)
+		var digests []string
+		for _, letter := range []string{"a", "b", "c", "d"} {
+			content := must(f.Catalog(t.Context(), text(letter, 10_000), ""))
+			digests = append(digests, content.Digest)
+			require.NoError(t, content.Close())
+		}
+		if restart {
+			f = newFetcher(t, options)
+		}
+		shrinkDisk(f, diskUse(f)+100)
+		inUse, ok := f.CachedCatalog(digests[0])
+		require.True(t, ok)
+
+		content, err := f.Catalog(t.Context(), text("e", 15_000), "")
+		require.NoError(t, err)
+		assert.True(t, content.Intact())
+		require.NoError(t, content.Close())
+		assert.Len(t, must(os.ReadDir(options.CacheDir)), 3, "no more is evicted than is needed")
+
+		_, err = f.Catalog(t.Context(), text("f", 35_000), "")
+		requireFault(t, err, outage, "no space left")
+		assert.Len(t, must(os.ReadDir(options.CacheDir)), 1, "what is in use stays")
+		assert.Len(t, read(t, inUse), 1)
+	}
 }

@@ -14,10 +14,11 @@ import (
 // on disk, and their names stay in memory: no name from an archive ever
 // reaches the operating system.
 type draft struct {
-	kind *kind
-	file *os.File // nil once the cache has taken it
-	size int64
-	crc  uint32
+	kind  *kind
+	cache *cache
+	file  *os.File // nil once the cache has taken it
+	size  int64
+	crc   uint32
 
 	root   *node
 	folder string // the part of an image that is kept, or "" for all
@@ -30,10 +31,10 @@ type draft struct {
 	visits   budget // the work that whiteouts and links cause
 }
 
-func newDraft(kind *kind, file *os.File) *draft {
+func newDraft(kind *kind, cache *cache, file *os.File) *draft {
 	size := budget{kind.unpacked, kind.tooLarge("the unpacked content", kind.unpacked)}
 	visits := budget{int64(kind.files) * maxLayers, exceeded("it repeats its whiteouts or links too often; build it again")}
-	return &draft{kind: kind, file: file, root: newFolder(), unpacked: size, kept: size, visits: visits}
+	return &draft{kind: kind, cache: cache, file: file, root: newFolder(), unpacked: size, kept: size, visits: visits}
 }
 
 // discard deletes a draft that the cache has not taken.
@@ -46,7 +47,12 @@ func (d *draft) discard() {
 
 // Write appends to the file on disk.
 func (d *draft) Write(p []byte) (int, error) {
-	n, err := d.file.Write(p)
+	n, err := d.cache.write(d.file, p)
+	for d.cache.madeRoom(err) {
+		var more int
+		more, err = d.cache.write(d.file, p[n:])
+		n += more
+	}
 	d.size += int64(n)
 	d.crc = crc32.Update(d.crc, crc32.IEEETable, p[:n])
 	if err != nil {

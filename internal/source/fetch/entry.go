@@ -41,25 +41,33 @@ func (d *draft) seal(key string) error {
 	return err
 }
 
-// readEntry verifies all of an entry, and returns its files.
-func readEntry(file *os.File, key string) (*tree, error) {
+// verifyEntry checks an entry against its checksum, and returns where its index lies.
+func verifyEntry(file *os.File) (start, end int64, err error) {
 	stat, err := file.Stat()
 	if err != nil {
-		return nil, err
+		return 0, 0, err
 	}
 	var trailer [offsetSize + checksumSize]byte
-	end := stat.Size() - int64(len(trailer))
+	end = stat.Size() - int64(len(trailer))
 	if _, err := file.ReadAt(trailer[:], end); err != nil {
-		return nil, err
+		return 0, 0, err
 	}
 	sum := crc32.NewIEEE()
 	if _, err := io.Copy(sum, io.NewSectionReader(file, 0, end+offsetSize)); err != nil {
-		return nil, err
+		return 0, 0, err
 	}
 	if sum.Sum32() != binary.BigEndian.Uint32(trailer[offsetSize:]) {
-		return nil, errCorrupt
+		return 0, 0, errCorrupt
 	}
-	start := int64(binary.BigEndian.Uint64(trailer[:]))
+	return int64(binary.BigEndian.Uint64(trailer[:])), end, nil
+}
+
+// readEntry verifies all of an entry, and returns its files.
+func readEntry(file *os.File, key string) (*tree, error) {
+	start, end, err := verifyEntry(file)
+	if err != nil {
+		return nil, err
+	}
 	var decoded index
 	if err := json.NewDecoder(io.NewSectionReader(file, start, end-start)).Decode(&decoded); err != nil {
 		return nil, err

@@ -137,7 +137,7 @@ func diskFault(err error) *fault.Error {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		cause = errno.Error()
 	}
-	return unavailable("cannot write to the cache: %s; give --cache-dir a writable folder with more room than --cache-limit", cause)
+	return unavailable("cannot write to the cache: %s; give --cache-dir a writable folder with room for the catalogs that are in use", cause)
 }
 
 // apiFault explains why an object could not be read from the cluster.

@@ -69,6 +69,12 @@ func (c *Content) Close() error {
 	return c.release()
 }
 
+// Intact reads all of the content from disk again, and says whether it is as it was written.
+func (c *Content) Intact() bool {
+	_, _, err := verifyEntry(c.FS.(*tree).data)
+	return err == nil
+}
+
 func newContent(digest string, files fs.FS, release func() error) *Content {
 	return &Content{Digest: digest, FS: files, release: sync.OnceValue(release)}
 }

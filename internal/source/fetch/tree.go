@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -78,7 +79,7 @@ func (n *node) onlyFolder() string {
 // tree is the fs.FS of a cache entry.
 type tree struct {
 	root *node
-	data io.ReaderAt
+	data *os.File
 	// skippedLinks is set for an entry of a release that did not follow them.
 	skippedLinks bool
 }

@@ -45,7 +45,7 @@ type entry struct {
 	uid     types.UID
 	spec    v1alpha1.CatalogSpec
 	state   State
-	content *fetch.Content
+	content *fetch.Content // the files of state.Index, or nil once they were found corrupt
 	stop    context.CancelFunc
 	poke    chan struct{}
 }
@@ -123,15 +123,44 @@ func (s *Shelf) drop(name string) {
 	}
 }
 
-// Manifests returns the files of a bundle that a Catalog carries inline.
+// Manifests returns the files of a bundle that a Catalog carries inline. If
+// the Catalog's files are corrupt on disk, it has them fetched again.
 func (s *Shelf) Manifests(ctx context.Context, source *v1alpha1.CatalogSource) (fs.FS, error) {
+	files, corrupt, err := s.readInline(ctx, source)
+	if corrupt == nil {
+		return files, err
+	}
+	s.mu.Lock()
+	if e := s.entries[source.Name]; e != nil && e.content == corrupt {
+		_ = e.content.Close()
+		e.content = nil
+	}
+	s.mu.Unlock()
+	s.Poke(source.Name)
+	return nil, errRefetching(source.Name)
+}
+
+// readInline returns the Catalog's content too, if that is corrupt.
+func (s *Shelf) readInline(ctx context.Context, source *v1alpha1.CatalogSource) (_ fs.FS, corrupt *fetch.Content, _ error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	e := s.entries[source.Name]
-	if e == nil || e.state.Index == nil {
-		return nil, fault.Transient(v1alpha1.ReasonCatalogUnavailable, "catalog %s, which holds the bundle, has no content", source.Name)
+	switch {
+	case e == nil || e.state.Index == nil:
+		return nil, nil, fault.Transient(v1alpha1.ReasonCatalogUnavailable, "catalog %s, which holds the bundle, has no content", source.Name)
+	case e.content == nil:
+		return nil, nil, errRefetching(source.Name)
 	}
-	return Inline(ctx, e.state.Index, e.content.FS, source)
+	files, err := Inline(ctx, e.state.Index, e.content.FS, source)
+	if err != nil && ctx.Err() == nil && fault.As(err).Reason == v1alpha1.ReasonInvalidBundle && !e.content.Intact() {
+		return nil, e.content, err
+	}
+	return files, nil, err
+}
+
+func errRefetching(name string) error {
+	return fault.Transient(v1alpha1.ReasonCatalogUnavailable,
+		"the cached copy of catalog %s, which holds the bundle, is corrupt and is being fetched again; if this lasts, see the Catalog's status", name)
 }
 
 // Inline returns the files of a bundle that a catalog, with the given index and files, carries inline.
@@ -183,7 +212,16 @@ func (p *poller) run(ctx context.Context) {
 func (p *poller) poll(ctx context.Context) error {
 	p.mu.RLock()
 	previous := p.entry.state.Index
+	if previous != nil && p.entry.content == nil {
+		p.have = ""
+	}
 	p.mu.RUnlock()
+
+	// After a restart, the former content is opened before the fetch, which may evict what is not open.
+	var former *fetch.Content
+	if previous == nil {
+		former, _ = p.fetcher.CachedCatalog(p.formerDigest)
+	}
 
 	var index *catalog.Index
 	content, err := p.fetcher.Catalog(ctx, p.source, p.have)
@@ -194,11 +232,11 @@ func (p *poller) poll(ctx context.Context) error {
 	if err == nil {
 		err = p.verdict
 	}
-	if index == nil && previous == nil {
-		if cached, ok := p.fetcher.CachedCatalog(p.formerDigest); ok {
-			content = cached
-			index, _ = p.load(ctx, content, nil)
-		}
+	if index == nil && former != nil {
+		content = former
+		index, _ = p.load(ctx, content, nil)
+	} else {
+		_ = former.Close()
 	}
 	p.publish(ctx, content, index, err)
 	return err
