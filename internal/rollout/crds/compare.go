@@ -64,13 +64,13 @@ func (c *Client) compareOne(ctx context.Context, live definition, q comparison, 
 		}
 		return err
 	}
-	return c.each(ctx, live, q.from.version, func(resource *unstructured.Unstructured) error {
+	return c.eachResource(ctx, live, q.from.version, func(resource *unstructured.Unstructured) error {
 		after := to.coerce(resource.Object)
 		for _, path := range distinct(lostFields(nil, resource.Object, after, from.shape)) {
 			found.add(Lost, fmt.Sprintf("%s would be lost in %s", path, q.target()), nameOf(resource))
 		}
 		if q.validate {
-			for _, problem := range distinct(describe(newErrors(ctx, from, to, from.coerce(resource.Object), after))) {
+			for _, problem := range distinct(describe(newErrors(ctx, from, to, resource.Object, after))) {
 				found.add(Invalid, fmt.Sprintf("invalid in %s: %s", q.target(), problem), nameOf(resource))
 			}
 		}

@@ -5,12 +5,18 @@ import (
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // definition answers questions about the versions of a CRD.
 type definition struct {
 	*apiextensionsv1.CustomResourceDefinition
+}
+
+// sameSpec reports whether other is the same CRD, with no change to its spec in between.
+func (d definition) sameSpec(other metav1.Object) bool {
+	return d.UID == other.GetUID() && d.Generation == other.GetGeneration()
 }
 
 // version returns the version of that name, or nil.

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
@@ -35,7 +35,7 @@ func (c *Client) Detach(ctx context.Context, name string, purging bool) error {
 	case err != nil && !stuck:
 		return err
 	}
-	_, err = c.update(ctx, live, func(spec *apiextensionsv1.CustomResourceDefinitionSpec) {
+	_, err = c.updateSpec(ctx, live, func(spec *apiextensionsv1.CustomResourceDefinitionSpec) {
 		spec.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.NoneConverter}
 		for i := range spec.Versions {
 			spec.Versions[i].Served = spec.Versions[i].Storage
@@ -53,14 +53,14 @@ func (c *Client) migrateBack(ctx context.Context, live definition, cause error) 
 		if !live.serves(version) {
 			continue
 		}
-		err := c.each(ctx, live, version, func(*unstructured.Unstructured) error { return nil })
+		err := c.eachMetadata(ctx, live, version, func(*metav1.ObjectMeta) error { return nil })
 		if conversionFailed(err) {
 			continue
 		}
 		if err != nil {
 			return live, err
 		}
-		live, err = c.update(ctx, live, func(spec *apiextensionsv1.CustomResourceDefinitionSpec) {
+		live, err = c.updateSpec(ctx, live, func(spec *apiextensionsv1.CustomResourceDefinitionSpec) {
 			for i := range spec.Versions {
 				spec.Versions[i].Storage = spec.Versions[i].Name == version
 			}

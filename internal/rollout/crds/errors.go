@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
@@ -31,13 +31,13 @@ func refused(err error) bool {
 
 // gone reports whether err says that this very resource does not exist. A
 // version that the API server does not serve is "not found" as well.
-func gone(resource *unstructured.Unstructured, err error) bool {
+func gone(resource metav1.Object, err error) bool {
 	details := fault.Status(err).Details
 	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) && details != nil && details.Name == resource.GetName()
 }
 
 // writeError names the resource in a refusal. One that has been deleted is no error.
-func writeError(crd definition, resource *unstructured.Unstructured, err error) error {
+func writeError(crd definition, resource metav1.Object, err error) error {
 	switch {
 	case gone(resource, err):
 		return nil

@@ -91,7 +91,8 @@ func list(findings []Finding) string {
 	size := 0
 	for _, f := range findings[:min(len(findings), maxListed)] {
 		line := f.String()
-		if size += len(line); size > maxListBytes && len(lines) > 0 {
+		size += len(line)
+		if size > maxListBytes && len(lines) > 0 {
 			break
 		}
 		lines = append(lines, printable.Truncate(line, maxListBytes))
@@ -126,7 +127,8 @@ func (t *tally) add(harm Harm, problem, resource string) {
 	if resource == "" {
 		return
 	}
-	if f.Resources++; len(f.Examples) < maxExamples {
+	f.Resources++
+	if len(f.Examples) < maxExamples {
 		f.Examples = append(f.Examples, resource)
 	}
 }

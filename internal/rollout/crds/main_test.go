@@ -33,6 +33,11 @@ import (
 	"github.com/waybill-dev/waybill/test/controlplane"
 )
 
+const (
+	patience = time.Minute
+	tick     = 25 * time.Millisecond
+)
+
 var (
 	admin  *rest.Config
 	groups atomic.Int32
@@ -62,7 +67,9 @@ type widgets struct {
 	resources   dynamic.Interface
 	// intercept sees each request of Client first, and may fail it.
 	intercept func(*http.Request) error
-	marks     int
+	// onReply sees each reply to Client first, and may change or lose it.
+	onReply func(*http.Response) error
+	marks   int
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)
@@ -71,6 +78,10 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 
 func newWidgets(t *testing.T) *widgets {
 	t.Parallel()
+	return widgetsOn(t, admin)
+}
+
+func widgetsOn(t *testing.T, admin *rest.Config) *widgets {
 	group := fmt.Sprintf("g%d.example.com", groups.Add(1))
 	w := &widgets{
 		t: t, group: group, name: "widgets." + group,
@@ -84,7 +95,15 @@ func newWidgets(t *testing.T) *widgets {
 					return nil, err
 				}
 			}
-			return next.RoundTrip(r)
+			reply, err := next.RoundTrip(r)
+			if err != nil || w.onReply == nil {
+				return reply, err
+			}
+			if err := w.onReply(reply); err != nil {
+				reply.Body.Close()
+				return nil, err
+			}
+			return reply, nil
 		})
 	})
 	var err error
@@ -148,7 +167,7 @@ func (w *widgets) apply(crd *apiextensionsv1.CustomResourceDefinition) {
 
 func (w *widgets) eventually(condition func(*assert.CollectT)) {
 	w.t.Helper()
-	require.EventuallyWithT(w.t, condition, time.Minute, 25*time.Millisecond)
+	require.EventuallyWithT(w.t, condition, patience, tick)
 }
 
 func (w *widgets) live() *apiextensionsv1.CustomResourceDefinition {

@@ -3,11 +3,11 @@ package crds
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 )
@@ -28,8 +28,9 @@ func (c *Client) relabelManagers(ctx context.Context, ch change) error {
 			return err
 		}
 	}
-	err := c.each(ctx, ch.live, storage, func(resource *unstructured.Unstructured) error {
-		err := c.relabel(ctx, ch, resource)
+	g := &guard{check: func(ctx context.Context) error { return c.checkUnchanged(ctx, ch.live) }}
+	err := c.eachMetadata(ctx, ch.live, storage, func(resource *metav1.ObjectMeta) error {
+		err := c.relabel(ctx, ch, resource, g)
 		if refused(err) {
 			return nil
 		}
@@ -41,14 +42,16 @@ func (c *Client) relabelManagers(ctx context.Context, ch change) error {
 	return err
 }
 
-func (c *Client) relabel(ctx context.Context, ch change, resource *unstructured.Unstructured) error {
+func (c *Client) relabel(ctx context.Context, ch change, resource *metav1.ObjectMeta, g *guard) error {
 	stored := ch.live.resource(ch.live.storage())
-	client := c.resources.Resource(stored).Namespace(resource.GetNamespace())
+	client := c.metadata.Resource(stored).Namespace(resource.GetNamespace())
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		entries, changed := resource.GetManagedFields(), false
+		entries := slices.Clone(resource.ManagedFields)
+		changed := false
 		for i, entry := range entries {
 			if !ch.wanted.has(strings.TrimPrefix(entry.APIVersion, stored.Group+"/")) {
-				entries[i].APIVersion, changed = stored.GroupVersion().String(), true
+				entries[i].APIVersion = stored.GroupVersion().String()
+				changed = true
 			}
 		}
 		if !changed {
@@ -60,9 +63,12 @@ func (c *Client) relabel(ctx context.Context, ch change, resource *unstructured.
 		if err != nil {
 			return err
 		}
-		_, err = client.Patch(ctx, resource.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+		err = g.write(ctx, func(ctx context.Context) error {
+			_, err := client.Patch(ctx, resource.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+			return err
+		})
 		if apierrors.IsConflict(err) {
-			current, err := client.Get(ctx, resource.GetName(), metav1.GetOptions{})
+			current, err := c.getMetadata(ctx, stored, resource)
 			if err != nil {
 				return err
 			}

@@ -10,51 +10,46 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
 )
 
 const (
-	// noticeTimeout bounds the wait for discovery to show a new storage version.
-	noticeTimeout = 10 * time.Second
-	// noticeGrace follows that, for the other API servers and for the writes
+	// discoveryTimeout bounds the wait for discovery to show a new storage version.
+	discoveryTimeout = 10 * time.Second
+	// storageGrace follows that, for the other API servers and for the writes
 	// under way. Kubernetes offers nothing to wait on for either.
-	noticeGrace = 2 * time.Second
+	storageGrace = 2 * time.Second
 )
 
-// makeRoom does what must come before wanted is applied. It moves the resources
-// out of the stored versions that wanted drops or could not read, and takes the
-// dropped versions out of their managedFields. Where there is nothing to do it
-// costs one read. It never loses a field, and may be cut off and repeated.
+// prepare does what must come before a change is applied. It moves the resources
+// out of the stored versions that the change drops or could not read, and takes
+// the dropped versions out of their managedFields. It never loses a field, and
+// may be cut off and repeated. It returns the CRD as it has left it.
 //
 // Where the resources cannot be moved, it fails only if the API server would
-// reject wanted. Whether to go ahead otherwise is the question that Check answers.
-func (c *Client) makeRoom(ctx context.Context, wanted *apiextensionsv1.CustomResourceDefinition) error {
-	ch, found, err := c.changeTo(ctx, wanted)
-	if !found || len(ch.immutable()) > 0 {
-		return err
+// reject the change. Whether to go ahead otherwise is the question that Check answers.
+func (c *Client) prepare(ctx context.Context, ch change) (definition, error) {
+	if len(ch.immutable()) > 0 {
+		return ch.live, nil
 	}
 	if ch.migrates() {
 		findings, err := c.obstacles(ctx, ch)
 		switch {
 		case err != nil:
-			return err
+			return definition{}, err
 		case len(findings) == 0:
 			if ch.live, err = c.migrateFor(ctx, ch); err != nil {
-				return err
+				return definition{}, err
 			}
 		case ch.dropsStored():
-			return wouldLose(findings)
+			return definition{}, wouldLose(findings)
 		}
 	}
-	return c.relabelManagers(ctx, ch)
+	return ch.live, c.relabelManagers(ctx, ch)
 }
 
 // obstacles returns what keeps the resources from migrating for a change.
@@ -74,7 +69,7 @@ func (c *Client) migrateFor(ctx context.Context, ch change) (definition, error) 
 	live, interim := ch.live, ch.interim()
 	if !equality.Semantic.DeepEqual(live.Spec.Versions, interim.Spec.Versions) {
 		var err error
-		live, err = c.update(ctx, live, func(spec *apiextensionsv1.CustomResourceDefinitionSpec) { spec.Versions = interim.Spec.Versions })
+		live, err = c.updateSpec(ctx, live, func(spec *apiextensionsv1.CustomResourceDefinitionSpec) { spec.Versions = interim.Spec.Versions })
 		if err != nil {
 			return definition{}, err
 		}
@@ -84,15 +79,18 @@ func (c *Client) migrateFor(ctx context.Context, ch change) (definition, error) 
 
 // Migrate rewrites every resource of a CRD in its storage version, and then
 // leaves only that in status.storedVersions. If a resource would lose a field,
-// it writes nothing and returns a fault that says which.
+// it writes nothing and returns a fault that says which. After a failure or a
+// cancellation, the next call goes on from where this one was.
 func (c *Client) Migrate(ctx context.Context, name string) error {
 	live, found, err := c.get(ctx, name)
 	if !found {
 		return err
 	}
-	// migrate checks too, but only after its wait.
-	if err := c.losesNothing(ctx, live); err != nil {
-		return err
+	if _, begun := c.migrations.Load(name); !begun {
+		// migrate checks too, but only after its wait.
+		if err := c.checkLossless(ctx, live); err != nil {
+			return err
+		}
 	}
 	_, err = c.migrate(ctx, live)
 	return err
@@ -102,22 +100,43 @@ func (c *Client) migrate(ctx context.Context, live definition) (definition, erro
 	if len(live.outdated()) == 0 {
 		return live, nil
 	}
-	via := live.readable()
-	if via == "" {
-		return live, wouldLose([]Finding{{CRD: live.Name, Harm: Stranded, Problem: "no version is served through which to move the resources"}})
+	p, err := c.resume(ctx, live)
+	if err == nil && p == nil {
+		p, err = c.begin(ctx, live)
 	}
-	if err := c.awaitStorage(ctx, live, via); err != nil {
-		return live, err
-	}
-	// From here on no write reaches an outdated version, so the answer stays true.
-	if err := c.losesNothing(ctx, live); err != nil {
-		return live, err
-	}
-	err := c.each(ctx, live, via, func(resource *unstructured.Unstructured) error { return c.rewrite(ctx, live, via, resource) })
 	if err != nil {
 		return live, err
 	}
-	return c.whileUnchanged(ctx, live, func(crd *apiextensionsv1.CustomResourceDefinition) (*apiextensionsv1.CustomResourceDefinition, error) {
+	migrated, err := c.finish(ctx, live, p)
+	if err != nil {
+		c.migrations.Store(live.Name, p)
+		return live, err
+	}
+	return migrated, nil
+}
+
+// begin returns once it is safe to rewrite the resources.
+func (c *Client) begin(ctx context.Context, live definition) (*progress, error) {
+	via := live.readable()
+	if via == "" {
+		return nil, wouldLose([]Finding{{CRD: live.Name, Harm: Stranded, Problem: "no version is served through which to move the resources"}})
+	}
+	if err := c.awaitStorage(ctx, live, via); err != nil {
+		return nil, err
+	}
+	// From here on no write reaches an outdated version, so the answer stays true.
+	if err := c.checkLossless(ctx, live); err != nil {
+		return nil, err
+	}
+	return newProgress(live), nil
+}
+
+// finish rewrites the resources that remain, and then trims status.storedVersions.
+func (c *Client) finish(ctx context.Context, live definition, p *progress) (definition, error) {
+	if err := c.rewriteAll(ctx, live, p); err != nil {
+		return definition{}, err
+	}
+	return c.writeIfUnchanged(ctx, live, func(ctx context.Context, crd *apiextensionsv1.CustomResourceDefinition) (*apiextensionsv1.CustomResourceDefinition, error) {
 		crd.Status.StoredVersions = []string{live.storage()}
 		return c.definitions.UpdateStatus(ctx, crd, metav1.UpdateOptions{FieldManager: fieldManager})
 	})
@@ -125,7 +144,7 @@ func (c *Client) migrate(ctx context.Context, live definition) (definition, erro
 
 // migrationComparisons lists the schemas that prune a resource of live when it
 // is rewritten under interim: that of the version it is written through, and
-// that of the storage version. What a webhook does is its vendor's affair.
+// that of the storage version. A webhook's conversion cannot be checked.
 func migrationComparisons(live, interim definition) []comparison {
 	if live.converts() {
 		return nil
@@ -141,7 +160,7 @@ func migrationComparisons(live, interim definition) []comparison {
 	return all
 }
 
-func (c *Client) losesNothing(ctx context.Context, live definition) error {
+func (c *Client) checkLossless(ctx context.Context, live definition) error {
 	if len(live.outdated()) == 0 {
 		return nil
 	}
@@ -166,40 +185,21 @@ func wouldLose(findings []Finding) error {
 func (c *Client) awaitStorage(ctx context.Context, live definition, via string) error {
 	sum := sha256.Sum256([]byte(live.Spec.Group + "/" + live.storage() + "/" + live.Spec.Names.Kind))
 	hash := base64.StdEncoding.EncodeToString(sum[:8])
-	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, noticeTimeout, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, discoveryTimeout, true, func(ctx context.Context) (bool, error) {
 		var served metav1.APIResourceList
-		body, err := c.discovery.Get().AbsPath("/apis", live.Spec.Group, via).SetHeader("Accept", "application/json").DoRaw(ctx)
+		body, err := c.rest.Get().AbsPath("/apis", live.Spec.Group, via).SetHeader("Accept", "application/json").DoRaw(ctx)
 		noticed := err == nil && json.Unmarshal(body, &served) == nil && slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool {
 			return r.Name == live.Spec.Names.Plural && r.StorageVersionHash == hash
 		})
 		return noticed || !live.established(), nil
 	})
-	if err != nil {
+	if err != nil && ctx.Err() == nil {
 		return fault.Transient(v1alpha1.ReasonAPIError, "the API server does not yet store %s in %s", live.Name, live.storage())
 	}
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(noticeGrace):
+	case <-time.After(storageGrace):
 		return nil
 	}
-}
-
-// rewrite has the API server store a resource again. An empty patch cannot undo
-// another's write, and through status it passes by most admission webhooks.
-func (c *Client) rewrite(ctx context.Context, live definition, via string, resource *unstructured.Unstructured) error {
-	client := c.resources.Resource(live.resource(via)).Namespace(resource.GetNamespace())
-	patch := func(subresources ...string) error {
-		return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-			_, err := client.Patch(ctx, resource.GetName(), types.MergePatchType, []byte("{}"), metav1.PatchOptions{FieldManager: fieldManager}, subresources...)
-			return err
-		})
-	}
-	if subresources := live.version(via).Subresources; subresources != nil && subresources.Status != nil {
-		// Not found may also mean that the subresource has just gone.
-		if err := patch("status"); !apierrors.IsNotFound(err) {
-			return writeError(live, resource, err)
-		}
-	}
-	return writeError(live, resource, patch())
 }

@@ -113,13 +113,13 @@ func (m *model) ruleErrors(ctx context.Context, resource map[string]any) field.E
 	})
 }
 
-// newErrors returns what is wrong with a resource under the schema to, where it
-// is after, and was not wrong under from, where it is before.
-func newErrors(ctx context.Context, from, to *model, before, after map[string]any) field.ErrorList {
+// newErrors returns what is wrong with a resource under the schema to, and was
+// not wrong under from. after is the resource as to.coerce returns it.
+func newErrors(ctx context.Context, from, to *model, resource, after map[string]any) field.ErrorList {
 	// As in the API server, rules run only once the schema is met: they rely on it.
 	for _, validate := range []func(*model, context.Context, map[string]any) field.ErrorList{(*model).schemaErrors, (*model).ruleErrors} {
 		if errs := validate(to, ctx, after); len(errs) > 0 {
-			if errs = subtract(errs, validate(from, ctx, before)); len(errs) > 0 {
+			if errs = subtract(errs, validate(from, ctx, from.coerce(resource))); len(errs) > 0 {
 				return errs
 			}
 		}

@@ -31,14 +31,16 @@ func (c *Client) Write(
 		if err := c.enforce(ctx, ch, safety); err != nil {
 			return err
 		}
-		if err := c.makeRoom(ctx, wanted); err != nil {
+		prepared, err := c.prepare(ctx, ch)
+		if err != nil {
 			return err
 		}
-		// That takes a while, in which both the CRD and its resources change.
+		// That takes a while. The resources may have changed, so they are checked
+		// again. If the CRD has, another writer may have applied a later release.
 		if ch, found, err = c.changeTo(ctx, wanted); err != nil {
 			return err
 		}
-		if !found {
+		if !found || !prepared.sameSpec(ch.live) {
 			return fault.ErrOvertaken
 		}
 	}
@@ -50,7 +52,7 @@ func (c *Client) Write(
 
 func (c *Client) enforce(ctx context.Context, ch change, safety v1alpha1.Enforcement) error {
 	if safety == v1alpha1.Ignore {
-		return nil // makeRoom and the API server still refuse what no setting allows.
+		return nil // prepare and the API server still refuse what no setting allows.
 	}
 	verdict, err := c.check(ctx, ch)
 	if err != nil {
