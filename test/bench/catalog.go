@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,10 +48,15 @@ func (b *bench) catalogLoads(ctx context.Context) error {
 				return err
 			}
 			reload, err := b.reload(ctx, c, first.catalog, changed)
-			if err = cmp.Or(err, c.admin.Delete(ctx, first.catalog)); err != nil {
+			if err != nil {
 				return err
 			}
-			floors, loads, reloads = append(floors, first.floor), append(loads, first.took), append(reloads, reload)
+			if err := c.admin.Delete(ctx, first.catalog); err != nil {
+				return err
+			}
+			floors = append(floors, first.floor)
+			loads = append(loads, first.took)
+			reloads = append(reloads, reload)
 		}
 		note("loads %v, floors %v, reloads %v, peak memory %s", loads, floors, reloads, first.peak)
 		compare(&b.table, "Catalog "+catalogName, median(loads), median(floors), "floor", 1.1)
@@ -91,8 +95,11 @@ func (b *bench) firstLoad(ctx context.Context, c *cluster, name string, files fs
 		return l, err
 	}
 	used, err := c.controller.usage()
+	if err != nil {
+		return l, err
+	}
 	l.peak = used.peak
-	return l, cmp.Or(err, c.admin.Get(ctx, client.ObjectKeyFromObject(l.catalog), l.catalog))
+	return l, c.admin.Get(ctx, client.ObjectKeyFromObject(l.catalog), l.catalog)
 }
 
 func (b *bench) reload(ctx context.Context, c *cluster, catalog *v1alpha1.Catalog, files fs.FS) (span, error) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,11 +14,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/test/controlplane"
 )
 
@@ -54,56 +51,51 @@ func (b *bench) onCluster(ctx context.Context, measure func(*cluster) error) (er
 	if err != nil {
 		return err
 	}
-	plane, err := controlplane.Start(ctx, controlplane.Options{APIServerFlags: flags})
+	plane, err := controlplane.Start(ctx, controlplane.Options{StandIn: true, APIServerFlags: flags})
 	if err != nil {
 		return err
 	}
+	defer func() { err = errors.Join(err, plane.Stop()) }()
 	ctx, cancel := context.WithCancel(ctx)
-	if err = c.connect(ctx, plane.Config); err == nil {
-		err = measure(c)
+	defer cancel()
+	if err := c.connect(ctx, plane); err != nil {
+		return err
 	}
-	cancel()
-	if c.controller != nil {
-		if c.controller.Kill(); err != nil {
-			err = fmt.Errorf("%w\nThe controller's log ends:\n%s", err, c.controller.Tail())
-		}
+	err = measure(c)
+	if c.controller == nil {
+		return err
 	}
-	return errors.Join(err, plane.Stop())
+	c.controller.Kill()
+	if err != nil {
+		return fmt.Errorf("%w\nThe controller's log ends:\n%s", err, c.controller.Tail())
+	}
+	return nil
 }
 
-func (c *cluster) connect(ctx context.Context, config *rest.Config) (err error) {
-	scheme := runtime.NewScheme()
-	if err := cmp.Or(v1alpha1.AddToScheme(scheme), corev1.AddToScheme(scheme), rbacv1.AddToScheme(scheme), authenticationv1.AddToScheme(scheme)); err != nil {
+func (c *cluster) connect(ctx context.Context, plane *controlplane.ControlPlane) (err error) {
+	c.admin = plane.Client
+	c.account = rest.CopyConfig(plane.Config)
+	if c.account.BearerToken, err = c.createAccount(ctx); err != nil {
 		return err
 	}
-	if c.admin, err = client.New(config, client.Options{Scheme: scheme}); err != nil {
-		return err
-	}
-	token, err := c.createAccount(ctx)
-	if err != nil {
-		return err
-	}
-	c.account = rest.CopyConfig(config)
-	c.account.BearerToken = token
-	if c.seen, err = watchSightings(ctx, config, scheme); err != nil {
-		return err
-	}
-	return controlplane.StartStandIn(ctx, config)
+	c.seen, err = watchSightings(ctx, plane.Config, plane.Client.Scheme())
+	return err
 }
 
 func (c *cluster) createAccount(ctx context.Context) (token string, err error) {
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: homeNamespace, Name: accountName}}
+	binding := &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: accountName},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: homeNamespace, Name: accountName}},
+	}
+	for _, obj := range []client.Object{&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: homeNamespace}}, account, binding} {
+		if err := c.admin.Create(ctx, obj); err != nil {
+			return "", err
+		}
+	}
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(24 * 60 * 60))}}
-	err = cmp.Or(
-		c.createNamespaces(ctx, homeNamespace),
-		c.admin.Create(ctx, account),
-		c.admin.Create(ctx, &rbacv1.ClusterRoleBinding{
-			ObjectMeta: metav1.ObjectMeta{Name: accountName},
-			RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
-			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: homeNamespace, Name: accountName}},
-		}),
-		c.admin.SubResource("token").Create(ctx, account, request),
-	)
+	err = c.admin.SubResource("token").Create(ctx, account, request)
 	return request.Status.Token, err
 }
 
@@ -133,7 +125,8 @@ func settle(ctx context.Context) error {
 			return err
 		}
 		var after time.Duration
-		if after, err = childrenCPU(); err == nil && after-before <= idle {
+		after, err = childrenCPU()
+		if err == nil && after-before <= idle {
 			return nil
 		}
 		before = after

@@ -188,7 +188,8 @@ func (c *controller) holdings(ctx context.Context) (holdings, error) {
 		return least, fmt.Errorf("the controller does not export %s and %s", cycles, live)
 	}
 	for first := m[cycles].sum; err == nil && m[cycles].sum < first+collections; {
-		if m, err = c.scrape(ctx); m[cycles].sum > first {
+		m, err = c.scrape(ctx)
+		if m[cycles].sum > first {
 			least = holdings{min(least.heap, size(m[live].sum)), min(least.goroutines, count(m["go_goroutines"].sum))}
 		}
 	}

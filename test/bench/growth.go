@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 
@@ -95,10 +94,10 @@ func (c *cluster) litter(ctx context.Context, n, namespaces int) error {
 	}
 	content := bytes.Repeat([]byte("x"), int(kib))
 	return each(places, func(place metav1.ObjectMeta) error {
-		return cmp.Or(
-			c.admin.Create(ctx, &corev1.Secret{ObjectMeta: place, Data: map[string][]byte{"content": content}}),
-			c.admin.Create(ctx, &corev1.ConfigMap{ObjectMeta: place, BinaryData: map[string][]byte{"content": content}}),
-		)
+		if err := c.admin.Create(ctx, &corev1.Secret{ObjectMeta: place, Data: map[string][]byte{"content": content}}); err != nil {
+			return err
+		}
+		return c.admin.Create(ctx, &corev1.ConfigMap{ObjectMeta: place, BinaryData: map[string][]byte{"content": content}})
 	})
 }
 

@@ -72,7 +72,8 @@ func (b *bench) largeInstall(ctx context.Context) error {
 		floors = append(floors, floor...)
 		if err := b.onWarmCluster(ctx, []subject{s}, func(c *cluster) error {
 			began, took, err := c.install(ctx, s)
-			if times = append(times, took); err != nil || !b.listRequests {
+			times = append(times, took)
+			if err != nil || !b.listRequests {
 				return err
 			}
 			requests, err := c.audit.since(began)

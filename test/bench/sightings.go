@@ -100,7 +100,8 @@ func (s *sightings) await(ctx context.Context, states ...state) (last time.Time,
 		news := s.news
 		s.mu.Unlock()
 		if seen {
-			if states = states[1:]; at.After(last) {
+			states = states[1:]
+			if at.After(last) {
 				last = at
 			}
 			continue

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -13,9 +14,9 @@ import (
 
 	"github.com/rogpeppe/go-internal/diff"
 	"github.com/rogpeppe/go-internal/testscript"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/waybill-dev/waybill/test/poll"
 	"github.com/waybill-dev/waybill/test/process"
 	"github.com/waybill-dev/waybill/test/staged"
 )
@@ -70,7 +71,7 @@ var (
 
 // prints compares stdout with a file that has AGE, DIGEST and REGISTRY for what differs from run to run.
 func prints(ts *testscript.TestScript, args []string) {
-	got := strings.ReplaceAll(ts.ReadFile("stdout"), registry.Host, "REGISTRY")
+	got := strings.ReplaceAll(ts.ReadFile("stdout"), plane.Registry.Host, "REGISTRY")
 	got = digests.ReplaceAllString(ages.ReplaceAllString(got, " AGE"), "DIGEST")
 	if difference := diff.Diff(args[0], []byte(ts.ReadFile(args[0])), "stdout", []byte(got)); difference != nil {
 		ts.Fatalf("%s", difference)
@@ -103,18 +104,16 @@ func spawn(ts *testscript.TestScript, args []string) {
 func await(ts *testscript.TestScript, args []string) {
 	pattern, err := regexp.Compile("(?m)" + args[0])
 	ts.Check(err)
-	if !eventually(func() bool { return pattern.MatchString(ts.ReadFile(args[1])) }) {
-		ts.Fatalf("no match in:\n%s", ts.ReadFile(args[1]))
-	}
+	ts.Check(poll.Until(context.Background(), patience, func(context.Context) error {
+		if text := ts.ReadFile(args[1]); !pattern.MatchString(text) {
+			return fmt.Errorf("no match in:\n%s", text)
+		}
+		return nil
+	}))
 	if len(args) > 2 {
 		groups := pattern.FindStringSubmatch(ts.ReadFile(args[1]))
 		ts.Setenv(args[2], groups[len(groups)-1])
 	}
-}
-
-func eventually(done func() bool) bool {
-	return wait.PollUntilContextTimeout(context.Background(), 20*time.Millisecond, patience, true,
-		func(context.Context) (bool, error) { return done(), nil }) == nil
 }
 
 // expand replaces the $VARIABLES in a file.
@@ -124,7 +123,7 @@ func expand(ts *testscript.TestScript, args []string) {
 
 // given is staged.Apply of a file, with its $VARIABLES replaced.
 func given(ts *testscript.TestScript, args []string) {
-	ts.Check(staged.Apply(context.Background(), admin, os.Expand(ts.ReadFile(args[0]), ts.Getenv)))
+	ts.Check(staged.Apply(context.Background(), plane.Client, os.Expand(ts.ReadFile(args[0]), ts.Getenv)))
 }
 
 // kubeconfig writes one that acts as a user, who has no rights until the script grants some.

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"regexp"
@@ -12,6 +14,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/waybill-dev/waybill/test/fixture"
+	"github.com/waybill-dev/waybill/test/poll"
 )
 
 // bundle writes a fixture.Bundle to bundles/PACKAGE-VERSION, for `waybill publish`.
@@ -32,25 +35,13 @@ func bundle(ts *testscript.TestScript, args []string) {
 			b.Requires[name] = versions
 		case "webhook":
 			b.Edit = func(csv *operatorsv1alpha1.ClusterServiceVersion) {
-				csv.Spec.WebhookDefinitions = []operatorsv1alpha1.WebhookDescription{widgetWebhook(b)}
+				csv.Spec.WebhookDefinitions = []operatorsv1alpha1.WebhookDescription{b.WidgetWebhook(admissionv1.Create)}
 			}
 		default:
 			b.Extra[option] = ts.ReadFile(value)
 		}
 	}
 	ts.Check(b.Write(ts.MkAbs("bundles/" + b.Package + "-" + b.Version)))
-}
-
-func widgetWebhook(b fixture.Bundle) operatorsv1alpha1.WebhookDescription {
-	return operatorsv1alpha1.WebhookDescription{
-		Type: operatorsv1alpha1.ValidatingAdmissionWebhook, GenerateName: "widgets." + b.Group(),
-		DeploymentName: b.Package, ContainerPort: 9443,
-		AdmissionReviewVersions: []string{"v1"}, SideEffects: new(admissionv1.SideEffectClassNone),
-		Rules: []admissionv1.RuleWithOperations{{
-			Operations: []admissionv1.OperationType{admissionv1.Create},
-			Rule:       admissionv1.Rule{APIGroups: []string{b.Group()}, APIVersions: []string{"v1"}, Resources: []string{"widgets"}},
-		}},
-	}
 }
 
 // controller runs `waybill run` until the script ends, with its log in controller.log
@@ -64,10 +55,16 @@ func controller(ts *testscript.TestScript, args []string) {
 		"--metrics-bind-address=" + address, "--metrics-secure=false",
 	}, args...))
 	ts.Defer(func() {
-		eventually(func() bool {
-			left, _ := deleteAll(context.Background(), false)
-			return left == 0 || exited.MatchString(ts.ReadFile("controller.log"))
+		err := poll.Until(context.Background(), patience, func(ctx context.Context) error {
+			left, _ := deleteAll(ctx, false)
+			if left > 0 && !exited.MatchString(ts.ReadFile("controller.log")) {
+				return fmt.Errorf("%d objects are not uninstalled", left)
+			}
+			return nil
 		})
+		if err != nil {
+			ts.Logf("%v", err)
+		}
 		ts.Logf("controller.log:\n%s", ts.ReadFile("controller.log"))
 	})
 }
@@ -82,20 +79,22 @@ func serves(ts *testscript.TestScript, negated bool, args []string) {
 	pattern, err := regexp.Compile("(?m)" + args[1])
 	ts.Check(err)
 	var body []byte
-	matched := eventually(func() bool {
+	waitErr := poll.Until(context.Background(), patience, func(context.Context) error {
 		response, err := http.Get(args[0])
 		if err != nil {
-			return false
+			return err
 		}
 		defer response.Body.Close()
-		body, err = io.ReadAll(response.Body)
-		return err == nil && response.StatusCode == http.StatusOK && pattern.Match(body) != negated
+		if body, err = io.ReadAll(response.Body); err != nil {
+			return err
+		}
+		if matches := pattern.Match(body); response.StatusCode != http.StatusOK || matches == negated {
+			return fmt.Errorf("the status is %s, and a match is %t", response.Status, matches)
+		}
+		return nil
 	})
 	_, err = ts.Stdout().Write(body)
-	ts.Check(err)
-	if !matched {
-		ts.Fatalf("that did not come about in %s", patience)
-	}
+	ts.Check(errors.Join(waitErr, err))
 }
 
 var metricName = regexp.MustCompile(`\bwaybill_[a-z_]+`)

@@ -25,7 +25,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -34,11 +33,7 @@ import (
 	"github.com/waybill-dev/waybill/test/controlplane"
 )
 
-var (
-	plane    *controlplane.ControlPlane
-	registry *controlplane.Registry
-	admin    client.Client
-)
+var plane *controlplane.ControlPlane
 
 func TestMain(m *testing.M) {
 	testscript.Main(withCluster{m}, map[string]func(){
@@ -59,24 +54,13 @@ func (m withCluster) Run() int {
 }
 
 func (m withCluster) run() (code int, err error) {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	if plane, err = controlplane.Start(ctx, controlplane.Options{}); err != nil {
+	ctx := context.Background()
+	if plane, err = controlplane.Start(ctx, controlplane.Options{StandIn: true}); err != nil {
 		return 0, err
 	}
-	defer func() {
-		cancel()
-		err = errors.Join(err, plane.Stop())
-	}()
-	if registry, err = controlplane.StartRegistry(withPrivatePrefix); err != nil {
-		return 0, err
-	}
-	defer registry.Stop()
-	if admin, err = client.New(plane.Config, client.Options{Log: klog.Background()}); err != nil {
-		return 0, err
-	}
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "waybill-system"}}
-	if err := errors.Join(admin.Create(ctx, namespace), controlplane.StartStandIn(ctx, plane.Config)); err != nil {
+	defer func() { err = errors.Join(err, plane.Stop()) }()
+	plane.Registry.Intercept(withPrivatePrefix)
+	if err := plane.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "waybill-system"}}); err != nil {
 		return 0, err
 	}
 	return m.M.Run(), nil
@@ -112,7 +96,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("HOME", env.WorkDir)
 			env.Setenv("KUBECONFIG", plane.Kubeconfig)
 			env.Setenv("SERVER", plane.Config.Host)
-			env.Setenv("REGISTRY", registry.Host)
+			env.Setenv("REGISTRY", plane.Registry.Host)
 			env.Setenv("ROOT", root)
 			_, err := deleteAll(t.Context(), true)
 			return errors.Join(err, forgetVersions(t.Context()))
@@ -126,13 +110,13 @@ func forgetVersions(ctx context.Context) (err error) {
 	for _, kind := range []schema.GroupKind{live.CRD, live.ClusterRole, live.Deployment, live.PersistentVolumeClaim} {
 		var list metav1.PartialObjectMetadataList
 		list.SetGroupVersionKind(kind.WithVersion("v1"))
-		err = errors.Join(err, admin.List(ctx, &list, client.HasLabels{v1alpha1.ManagedLabel}))
+		err = errors.Join(err, plane.Client.List(ctx, &list, client.HasLabels{v1alpha1.ManagedLabel}))
 		for _, obj := range list.Items {
 			patch := client.MergeFrom(obj.DeepCopy())
 			for key := range live.Summarize(kind, &obj).Records {
 				delete(obj.Annotations, key)
 			}
-			err = errors.Join(err, client.IgnoreNotFound(admin.Patch(ctx, &obj, patch)))
+			err = errors.Join(err, client.IgnoreNotFound(plane.Client.Patch(ctx, &obj, patch)))
 		}
 	}
 	return err
@@ -144,12 +128,12 @@ func deleteAll(ctx context.Context, force bool) (count int, err error) {
 	for _, kind := range []string{"OperatorList", "BundleDeploymentList", "CatalogList"} {
 		var list unstructured.UnstructuredList
 		list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
-		err = errors.Join(err, admin.List(ctx, &list))
+		err = errors.Join(err, plane.Client.List(ctx, &list))
 		for _, obj := range list.Items {
 			count++
-			err = errors.Join(err, client.IgnoreNotFound(admin.Delete(ctx, &obj)))
+			err = errors.Join(err, client.IgnoreNotFound(plane.Client.Delete(ctx, &obj)))
 			if force {
-				err = errors.Join(err, client.IgnoreNotFound(admin.Patch(ctx, &obj, noFinalizers)))
+				err = errors.Join(err, client.IgnoreNotFound(plane.Client.Patch(ctx, &obj, noFinalizers)))
 			}
 		}
 	}

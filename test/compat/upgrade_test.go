@@ -25,10 +25,7 @@ type cluster struct{ *harness.Env }
 
 func TestUpgradeFromTheRelease(t *testing.T) {
 	before, after := released(t), today(t)
-	env, err := harness.Start(t.Context())
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, env.Stop()) })
-	c := &cluster{env}
+	c := &cluster{harness.New(t)}
 
 	controller := c.run(t, before)
 	c.install(t, before)

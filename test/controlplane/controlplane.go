@@ -1,7 +1,7 @@
 // Package controlplane runs a real kube-apiserver, etcd and OCI registry on this
 // machine, for tests, benchmarks and the demo. It needs neither root nor Docker.
 //
-// There is no kubelet, so no pod ever runs: StartStandIn reports workloads as
+// There is no kubelet, so no pod ever runs: a stand-in can report workloads as
 // available. The API server can reach nothing beyond loopback.
 package controlplane
 
@@ -22,6 +22,13 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/test/process"
 )
 
@@ -41,13 +48,15 @@ var ErrNoControllerManager = errors.New("kube-controller-manager is not at hand:
 type Options struct {
 	// NoCRDs leaves Waybill's CRDs out.
 	NoCRDs bool
+	// StandIn has workloads reported as available, or as StateAnnotation says.
+	StandIn bool
 	// APIServerFlags follow the default flags, and so override them.
 	APIServerFlags []string
 	// Progress is told of downloads and builds. The default is standard error.
 	Progress io.Writer
 }
 
-// ControlPlane is a running API server, with RBAC on, and its etcd.
+// ControlPlane is a running API server, with RBAC on, its etcd, and a registry.
 type ControlPlane struct {
 	// Config is an administrator's, and is not throttled.
 	Config *rest.Config
@@ -55,13 +64,18 @@ type ControlPlane struct {
 	Kubeconfig string
 	// Kubectl is the path of kubectl.
 	Kubectl string
+	// Client is an administrator's, and has no cache. It knows the built-in kinds, CRDs and Waybill's kinds.
+	Client client.WithWatch
+	// Registry starts empty.
+	Registry *Registry
 
-	options  Options
-	binaries Binaries
-	dir      string
-	port     int
-	client   kubernetes.Interface
-	egress   *egress
+	options     Options
+	binaries    Binaries
+	dir         string
+	port        int
+	client      kubernetes.Interface
+	egress      *egress
+	stopStandIn context.CancelFunc
 
 	etcd, apiServer, controllerManager *process.Process
 }
@@ -95,6 +109,35 @@ func (c *ControlPlane) start(ctx context.Context) (err error) {
 	if err := c.startEtcd(ctx); err != nil {
 		return err
 	}
+	if err := c.connect(); err != nil {
+		return err
+	}
+	if c.egress, err = startEgress(c.dir, c.client); err != nil {
+		return err
+	}
+	if c.Registry, err = StartRegistry(nil); err != nil {
+		return err
+	}
+	if err := c.startAPIServer(ctx); err != nil {
+		return err
+	}
+	if c.options.StandIn {
+		if err := c.startStandIn(ctx); err != nil {
+			return err
+		}
+	}
+	if c.options.NoCRDs {
+		return nil
+	}
+	crds, err := waybillCRDs()
+	if err != nil {
+		return err
+	}
+	return c.InstallCRDs(ctx, crds...)
+}
+
+// connect picks the API server's address, and makes the credentials and clients for it.
+func (c *ControlPlane) connect() (err error) {
 	if c.port, err = freePort(); err != nil {
 		return err
 	}
@@ -109,24 +152,23 @@ func (c *ControlPlane) start(ctx context.Context) (err error) {
 	if c.client, err = kubernetes.NewForConfig(own); err != nil {
 		return err
 	}
-	if c.egress, err = startEgress(c.dir, c.client); err != nil {
+	scheme := runtime.NewScheme()
+	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, v1alpha1.AddToScheme)
+	if err := kinds.AddToScheme(scheme); err != nil {
 		return err
 	}
-	if err := c.startAPIServer(ctx); err != nil {
-		return err
-	}
-	if c.options.NoCRDs {
-		return nil
-	}
-	crds, err := waybillCRDs()
-	if err != nil {
-		return err
-	}
-	return c.InstallCRDs(ctx, crds...)
+	c.Client, err = client.NewWithWatch(c.Config, client.Options{Scheme: scheme, FieldOwner: "test", Log: klog.Background()})
+	return err
 }
 
 // Stop ends every process, and deletes all data.
 func (c *ControlPlane) Stop() error {
+	if c.stopStandIn != nil {
+		c.stopStandIn()
+	}
+	if c.Registry != nil {
+		c.Registry.Stop()
+	}
 	c.controllerManager.Kill()
 	c.apiServer.Kill()
 	c.etcd.Kill()
@@ -258,7 +300,8 @@ func freePort() (port int, err error) {
 	for range 100 {
 		port = 10240 + rand.IntN(20000)
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
+		listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port))
+		if err == nil {
 			return port, listener.Close()
 		}
 	}

@@ -26,7 +26,7 @@ var cluster *ControlPlane
 
 func TestMain(m *testing.M) {
 	var err error
-	if cluster, err = Start(context.Background(), Options{}); err != nil {
+	if cluster, err = Start(context.Background(), Options{StandIn: true}); err != nil {
 		log.Fatal(err)
 	}
 	code := m.Run()

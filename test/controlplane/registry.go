@@ -5,6 +5,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/google/go-containerregistry/pkg/registry"
 )
@@ -16,23 +17,35 @@ type Registry struct {
 	Host string
 
 	server *http.Server
+	// images serves the content, and handler is that with Intercept's wrapper around it.
+	images  http.Handler
+	handler atomic.Pointer[http.Handler]
 }
 
-// StartRegistry starts an empty registry. Wrap, unless nil, goes around its
-// handler, to count requests, ask for credentials or inject faults.
+// StartRegistry starts an empty registry, for a test that needs no cluster. It passes wrap to Intercept.
 func StartRegistry(wrap func(http.Handler) http.Handler) (*Registry, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	silent := log.New(io.Discard, "", 0)
-	handler := registry.New(registry.Logger(silent))
+	r := &Registry{Host: listener.Addr().String(), images: registry.New(registry.Logger(silent))}
+	r.Intercept(wrap)
+	r.server = &http.Server{ErrorLog: silent, Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		(*r.handler.Load()).ServeHTTP(w, request)
+	})}
+	go func() { _ = r.server.Serve(listener) }() // returns when Stop closes it
+	return r, nil
+}
+
+// Intercept puts wrap around the registry's handler, to count requests, ask for
+// credentials or inject faults. It replaces the previous one, and nil removes that.
+func (r *Registry) Intercept(wrap func(http.Handler) http.Handler) {
+	handler := r.images
 	if wrap != nil {
 		handler = wrap(handler)
 	}
-	r := &Registry{Host: listener.Addr().String(), server: &http.Server{Handler: handler, ErrorLog: silent}}
-	go func() { _ = r.server.Serve(listener) }() // returns when Stop closes it
-	return r, nil
+	r.handler.Store(&handler)
 }
 
 // Stop closes the registry and all its connections.

@@ -32,11 +32,13 @@ const (
 
 const standInWorkers = 4
 
-// StartStandIn writes the status of Deployments, StatefulSets, DaemonSets and
+// startStandIn writes the status of Deployments, StatefulSets, DaemonSets and
 // Jobs as their controllers would if pods started at once. It returns when it is
-// watching, and runs until ctx ends. Its user agent is stand-in.
-func StartStandIn(ctx context.Context, config *rest.Config) error {
-	config = rest.CopyConfig(config)
+// watching or startCtx ends, and runs until Stop. Its user agent is stand-in.
+func (c *ControlPlane) startStandIn(startCtx context.Context) error {
+	var ctx context.Context
+	ctx, c.stopStandIn = context.WithCancel(context.Background())
+	config := rest.CopyConfig(c.Config)
 	config.UserAgent = "stand-in"
 	config.ContentType = runtime.ContentTypeProtobuf
 	client, err := kubernetes.NewForConfig(config)
@@ -56,9 +58,9 @@ func StartStandIn(ctx context.Context, config *rest.Config) error {
 		}
 	}
 	factory.Start(ctx.Done())
-	for kind, synced := range factory.WaitForCacheSync(ctx.Done()) {
+	for kind, synced := range factory.WaitForCacheSync(startCtx.Done()) {
 		if !synced {
-			return fmt.Errorf("listing %s: %w", kind, ctx.Err())
+			return fmt.Errorf("listing %s: %w", kind, startCtx.Err())
 		}
 	}
 	return nil

@@ -43,7 +43,6 @@ spec:
 }
 
 func TestStandInAgreesWithKstatus(t *testing.T) {
-	require.NoError(t, StartStandIn(t.Context(), cluster.Config))
 	namespace := newNamespace(t)
 	for _, c := range []struct {
 		kind, state, field string
@@ -75,7 +74,6 @@ func TestStandInAgreesWithKstatus(t *testing.T) {
 }
 
 func TestStandInFollowsADeploymentsLife(t *testing.T) {
-	require.NoError(t, StartStandIn(t.Context(), cluster.Config))
 	namespace := newNamespace(t)
 	deployments := cluster.client.AppsV1().Deployments(namespace)
 	reaches := func(replicas, available int32) {

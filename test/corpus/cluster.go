@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,6 +19,7 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/cli/publish"
 	"github.com/waybill-dev/waybill/test/harness"
+	"github.com/waybill-dev/waybill/test/poll"
 )
 
 const (
@@ -46,9 +46,8 @@ func startCluster(ctx context.Context, patience time.Duration) (*cluster, error)
 	c := &cluster{Env: env, writes: &ledger{paths: map[string][]string{}}, patience: patience}
 	config := rest.CopyConfig(env.Config)
 	config.WarningHandler = rest.NoWarnings{}
-	if c.kube, err = kubernetes.NewForConfig(config); err == nil {
-		c.services, err = startServices(ctx, c.kube, env.ControlPlane)
-	}
+	c.kube = kubernetes.NewForConfigOrDie(config)
+	c.services, err = startServices(ctx, c.kube, env.ControlPlane)
 	if err != nil {
 		return nil, errors.Join(err, env.Stop())
 	}
@@ -88,22 +87,8 @@ func (c *cluster) publish(ctx context.Context, root string, subjects []*subject)
 	})
 }
 
-// await waits until check returns nil. If patience runs out, it returns check's last complaint.
 func (c *cluster) await(ctx context.Context, check func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, c.patience)
-	defer cancel()
-	last := errors.New("the API server did not answer")
-	backoff := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 1.3, Cap: 250 * time.Millisecond, Steps: 100}
-	if backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		err := check(ctx)
-		if ctx.Err() == nil {
-			last = err
-		}
-		return err == nil, nil
-	}) != nil {
-		return fmt.Errorf("after %s: %w", c.patience, last)
-	}
-	return nil
+	return poll.Until(ctx, c.patience, check)
 }
 
 // exists reads only an object's metadata: some CRDs have megabytes more.

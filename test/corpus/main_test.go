@@ -32,7 +32,8 @@ func TestMain(m *testing.M) {
 	}
 	var err error
 	code := 0
-	if env, err = startCluster(context.Background(), defaultPatience); err == nil {
+	env, err = startCluster(context.Background(), defaultPatience)
+	if err == nil {
 		code = m.Run()
 		err = errors.Join(env.Stop(), env.Contract.Breaches())
 	}

@@ -46,7 +46,8 @@ func report(w io.Writer, results []result) error {
 			if r.verdict != v {
 				continue
 			}
-			if counts[v]++; r.why != "" {
+			counts[v]++
+			if r.why != "" {
 				fmt.Fprintln(w, r)
 			}
 		}

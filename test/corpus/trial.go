@@ -60,7 +60,8 @@ func (c *cluster) cycle(ctx context.Context, s *subject, obj client.Object) (ref
 	if err := c.Client.Create(ctx, obj); err != nil {
 		return nil, err
 	}
-	if refusal, err = c.settle(ctx, obj); err == nil && refusal == nil {
+	refusal, err = c.settle(ctx, obj)
+	if err == nil && refusal == nil {
 		err = c.verify(ctx, s, obj)
 	}
 	written, removeErr := c.remove(ctx, obj)
@@ -151,7 +152,8 @@ func (c *cluster) awaitGone(ctx context.Context, obj client.Object) error {
 func (c *cluster) sweep(ctx context.Context, objects, mayStay []string) (err error) {
 	for _, object := range objects {
 		found, readErr := c.exists(ctx, object)
-		if err = errors.Join(err, readErr); !found || path.Dir(object) == namespacesPath {
+		err = errors.Join(err, readErr)
+		if !found || path.Dir(object) == namespacesPath {
 			continue
 		}
 		if !slices.Contains(mayStay, path.Base(path.Dir(object))) {

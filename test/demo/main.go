@@ -57,7 +57,7 @@ func run(ctx context.Context, waybill string, keep bool, bundles string) (err er
 	if keep {
 		err = s.sandbox(ctx, bundles)
 	} else {
-		err = s.play(ctx, story(s.registry.Host))
+		err = s.play(ctx, story(s.cluster.Registry.Host))
 	}
 	if errors.Is(context.Cause(ctx), errControllerStopped) {
 		err = errControllerStopped

@@ -32,7 +32,7 @@ func (s *stage) sandbox(ctx context.Context, bundles string) error {
 	if err := s.cluster.StartControllerManager(ctx); err != nil && !errors.Is(err, controlplane.ErrNoControllerManager) {
 		return err
 	}
-	if err := s.play(ctx, furnish(s.registry.Host, bundles)); err != nil {
+	if err := s.play(ctx, furnish(s.cluster.Registry.Host, bundles)); err != nil {
 		return err
 	}
 	url, err := s.startDashboard(ctx)
@@ -40,7 +40,7 @@ func (s *stage) sandbox(ctx context.Context, bundles string) error {
 		return err
 	}
 	path := filepath.Dir(s.waybill) + ":" + filepath.Dir(s.cluster.Kubectl)
-	fmt.Printf(welcome, quoted(s.cluster.Kubeconfig), quoted(path), url, s.registry.Host, s.controllerLog())
+	fmt.Printf(welcome, quoted(s.cluster.Kubeconfig), quoted(path), url, s.cluster.Registry.Host, s.controllerLog())
 	<-ctx.Done()
 	return nil
 }
@@ -74,7 +74,8 @@ func (s *stage) startDashboard(ctx context.Context) (url string, err error) {
 	defer cancel()
 	err = s.dashboard.Await(ctx, func(context.Context) error {
 		output, err := s.dashboard.Output()
-		if url = string(dashboardURL.Find(output)); err == nil && url == "" {
+		url = string(dashboardURL.Find(output))
+		if err == nil && url == "" {
 			return errors.New("it has printed no URL")
 		}
 		return err

@@ -20,9 +20,7 @@ type stage struct {
 	dir, waybill string
 
 	cluster               *controlplane.ControlPlane
-	registry              *controlplane.Registry
 	controller, dashboard *process.Process
-	stopStandIn           context.CancelFunc
 }
 
 func newStage(waybill string) (*stage, error) {
@@ -44,14 +42,7 @@ func existing(path string) (absolute string, err error) {
 func (s *stage) start(ctx context.Context) (err error) {
 	fmt.Println(`Starting a real kube-apiserver, etcd and OCI registry on this machine, and "waybill run".
 No pods run here: there is no kubelet, and a stand-in reports each Deployment as ready.`)
-	if s.cluster, err = controlplane.Start(ctx, controlplane.Options{}); err != nil {
-		return err
-	}
-	if s.registry, err = controlplane.StartRegistry(nil); err != nil {
-		return err
-	}
-	ctx, s.stopStandIn = context.WithCancel(ctx)
-	if err := controlplane.StartStandIn(ctx, s.cluster.Config); err != nil {
+	if s.cluster, err = controlplane.Start(ctx, controlplane.Options{StandIn: true}); err != nil {
 		return err
 	}
 	s.controller, err = process.Start(s.command(ctx, "waybill", "run",
@@ -67,12 +58,6 @@ func (s *stage) controllerLog() string { return filepath.Join(s.dir, "controller
 func (s *stage) stop() (err error) {
 	s.dashboard.Kill()
 	s.controller.Kill()
-	if s.stopStandIn != nil {
-		s.stopStandIn()
-	}
-	if s.registry != nil {
-		s.registry.Stop()
-	}
 	if s.cluster != nil {
 		err = s.cluster.Stop()
 	}

@@ -133,7 +133,8 @@ func threeVersions(pkg string) []fixture.Bundle {
 	for major := 1; major <= 3; major++ {
 		b := fixture.Bundle{Package: pkg, Version: fmt.Sprintf("%d.0.0", major)}
 		b.Edit = func(csv *operatorsv1alpha1.ClusterServiceVersion) {
-			csv.Spec.WebhookDefinitions = []operatorsv1alpha1.WebhookDescription{widgetWebhook(b)}
+			// It guards updates only, as nothing serves it.
+			csv.Spec.WebhookDefinitions = []operatorsv1alpha1.WebhookDescription{b.WidgetWebhook(admissionv1.Update)}
 		}
 		b.Extra = map[string]string{
 			fixture.CRDPath:       fmt.Sprintf("%s        description: Edition %d.\n", b.Files()[fixture.CRDPath].Data, major),
@@ -157,19 +158,6 @@ func tooLargeForOneSecret(pkg string) []fixture.Bundle {
 	bundles := firstVersion(pkg)
 	bundles[0].Extra["manifests/noise.yaml"] = "# " + base64.StdEncoding.EncodeToString(noise) + "\n"
 	return bundles
-}
-
-// widgetWebhook guards updates only, as nothing serves it.
-func widgetWebhook(b fixture.Bundle) operatorsv1alpha1.WebhookDescription {
-	return operatorsv1alpha1.WebhookDescription{
-		Type: operatorsv1alpha1.ValidatingAdmissionWebhook, GenerateName: "widgets." + b.Group(),
-		DeploymentName: b.Package, ContainerPort: 9443,
-		AdmissionReviewVersions: []string{"v1"}, SideEffects: new(admissionv1.SideEffectClassNone),
-		Rules: []admissionv1.RuleWithOperations{{
-			Operations: []admissionv1.OperationType{admissionv1.Update},
-			Rule:       admissionv1.Rule{APIGroups: []string{b.Group()}, APIVersions: []string{"v1"}, Resources: []string{"widgets"}},
-		}},
-	}
 }
 
 // record takes one Operator through the story with no fault, unless that has been done.

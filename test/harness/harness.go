@@ -9,22 +9,16 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"sync/atomic"
 	"testing"
 
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 	"github.com/stretchr/testify/require"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/controllers"
 	"github.com/waybill-dev/waybill/test/controlplane"
 )
@@ -39,18 +33,14 @@ const Namespace = "waybill-system"
 // A test that restarts it, or changes what the whole cluster serves, is serial.
 type Env struct {
 	*controlplane.ControlPlane
-	// Client reads from the API server, not from a cache.
-	Client   client.WithWatch
-	Registry *controlplane.Registry
 	Contract *Contract
 
-	stop       context.CancelFunc
-	intercept  atomic.Pointer[func(http.Handler) http.Handler]
-	controller func() error
+	stopContract context.CancelFunc
+	controller   func() error
 }
 
 // Start starts all but the controller. With WAYBILL_TEST_LOG set, the controller logs to standard error.
-func Start(ctx context.Context) (_ *Env, err error) {
+func Start(ctx context.Context) (*Env, error) {
 	logger := logr.Discard()
 	if os.Getenv("WAYBILL_TEST_LOG") != "" {
 		logger = funcr.New(func(prefix, args string) { fmt.Fprintln(os.Stderr, prefix, args) }, funcr.Options{LogTimestamp: true})
@@ -58,30 +48,26 @@ func Start(ctx context.Context) (_ *Env, err error) {
 	log.SetLogger(logger)
 	klog.SetLogger(logger)
 
-	e := &Env{}
-	if e.ControlPlane, err = controlplane.Start(ctx, controlplane.Options{}); err != nil {
+	plane, err := controlplane.Start(ctx, controlplane.Options{StandIn: true})
+	if err != nil {
 		return nil, err
 	}
-	ctx, e.stop = context.WithCancel(ctx)
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, e.Stop())
-		}
-	}()
-	if e.Registry, err = controlplane.StartRegistry(e.intercepted); err != nil {
-		return nil, err
-	}
-	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
-		return nil, err
-	}
-	if e.Client, err = client.NewWithWatch(e.Config, client.Options{Scheme: scheme, FieldOwner: "test"}); err != nil {
-		return nil, err
-	}
+	e := &Env{ControlPlane: plane}
+	ctx, e.stopContract = context.WithCancel(ctx)
 	if e.Contract, err = WatchContract(ctx, e.Config); err != nil {
-		return nil, err
+		return nil, errors.Join(err, e.Stop())
 	}
-	return e, controlplane.StartStandIn(ctx, e.Config)
+	return e, nil
+}
+
+// New starts an Env of the test's own, with no controller yet. It stops when
+// the test ends, and a breach of the contract fails the test.
+func New(t testing.TB) *Env {
+	t.Helper()
+	e, err := Start(t.Context())
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, errors.Join(e.Stop(), e.Contract.Breaches())) })
+	return e
 }
 
 // Main runs a package's tests with one Env, whose controller is running, and
@@ -105,10 +91,7 @@ func Main(m *testing.M, env **Env) int {
 // Stop ends everything.
 func (e *Env) Stop() error {
 	err := e.StopController()
-	e.stop()
-	if e.Registry != nil {
-		e.Registry.Stop()
-	}
+	e.stopContract()
 	return errors.Join(err, e.ControlPlane.Stop())
 }
 
@@ -170,20 +153,10 @@ func (e *Env) Restart(t testing.TB, c Controller, down func()) {
 // called, or the serial test ends.
 func (e *Env) InterceptRegistry(t testing.TB, wrap func(http.Handler) http.Handler) (undo func()) {
 	t.Helper()
-	e.intercept.Store(&wrap)
-	undo = func() { e.intercept.Store(nil) }
+	e.Registry.Intercept(wrap)
+	undo = func() { e.Registry.Intercept(nil) }
 	t.Cleanup(undo)
 	return undo
-}
-
-func (e *Env) intercepted(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if wrap := e.intercept.Load(); wrap != nil {
-			(*wrap)(next).ServeHTTP(w, r)
-		} else {
-			next.ServeHTTP(w, r)
-		}
-	})
 }
 
 // RoundTripper makes a transport of a function.

@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/test/poll"
 )
 
 // patience only ends a test that has gone wrong. No test depends on its length.
@@ -22,19 +22,7 @@ const patience = 90 * time.Second
 // Eventually waits until check returns nil.
 func Eventually(t testing.TB, check func(context.Context) error) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	var last error
-	backoff := wait.Backoff{Duration: 10 * time.Millisecond, Factor: 1.3, Cap: 250 * time.Millisecond, Steps: 100}
-	if backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		err := check(ctx)
-		if ctx.Err() == nil {
-			last = err
-		}
-		return err == nil, nil
-	}) != nil {
-		require.FailNow(t, "waited in vain", "%v", last)
-	}
+	require.NoError(t, poll.Until(context.Background(), patience, check))
 }
 
 // Await reads obj, by its name, until done says so.
@@ -121,7 +109,8 @@ func (e *Env) History(t testing.TB, op *v1alpha1.Operator) (past []*v1alpha1.Ope
 	t.Helper()
 	Eventually(t, func(context.Context) error {
 		var current bool
-		if past, current = e.Contract.History(op); !current {
+		past, current = e.Contract.History(op)
+		if !current {
 			return fmt.Errorf("the watch has not reached version %s of %s", op.ResourceVersion, op.Name)
 		}
 		return nil

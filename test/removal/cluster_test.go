@@ -43,10 +43,7 @@ type cluster struct {
 
 func newCluster(t *testing.T) *cluster {
 	t.Helper()
-	env, err := harness.Start(t.Context())
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, errors.Join(env.Stop(), env.Contract.Breaches())) })
-	c := &cluster{Env: env, t: t}
+	c := &cluster{Env: harness.New(t), t: t}
 	c.applyManifests()
 	c.RunController(harness.Controller{})
 
