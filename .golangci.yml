@@ -32,13 +32,66 @@ linters:
               desc: test against a real API server, with test/controlplane
             - pkg: k8s.io/client-go/kubernetes/fake
               desc: test against a real API server, with test/controlplane
-        no-cluster:
-          files: ["${base-path}/catalog/*.go", "${base-path}/resolver/*.go", "!$test"]
+        # The rules below hold the layers apart. Tests may import anything.
+        api:
+          files: ["${base-path}/api/**", "!$test"]
+          deny:
+            - pkg: github.com/waybill-dev/waybill
+              desc: the API imports nothing of ours
+        no-client:
+          files:
+            - ${base-path}/bundle/**
+            - ${base-path}/catalog/**
+            - ${base-path}/resolver/**
+            - ${base-path}/internal/plan/**
+            - ${base-path}/internal/release/**
+            - "!$test"
+          list-mode: lax
+          allow:
+            - k8s.io/client-go/kubernetes/scheme # only types
+          # depguard sees only direct imports, so our own packages that hold a client are listed too.
           deny:
             - pkg: k8s.io/client-go
-              desc: catalogs and resolution need no cluster
-            - pkg: sigs.k8s.io/controller-runtime
-              desc: catalogs and resolution need no cluster
+              desc: &pure this package takes values and returns values, with no Kubernetes client
+            - {pkg: k8s.io/apiextensions-apiserver/pkg/client, desc: *pure}
+            - {pkg: sigs.k8s.io/controller-runtime, desc: *pure}
+            - {pkg: github.com/waybill-dev/waybill/controllers, desc: *pure}
+            - {pkg: github.com/waybill-dev/waybill/internal/cli, desc: *pure}
+            - {pkg: github.com/waybill-dev/waybill/internal/rollout, desc: *pure}
+            - {pkg: github.com/waybill-dev/waybill/internal/source, desc: *pure}
+        catalog-reconciler:
+          files: ["${base-path}/controllers/internal/catalog/**", "!$test"]
+          deny:
+            - pkg: github.com/waybill-dev/waybill/controllers/internal/operator
+              desc: &apart reconcilers talk to each other only through the API
+            - {pkg: github.com/waybill-dev/waybill/controllers/internal/bundledeployment, desc: *apart}
+        operator-reconciler:
+          files: ["${base-path}/controllers/internal/operator/**", "!$test"]
+          deny:
+            - {pkg: github.com/waybill-dev/waybill/controllers/internal/catalog, desc: *apart}
+            - {pkg: github.com/waybill-dev/waybill/controllers/internal/bundledeployment, desc: *apart}
+        bundledeployment-reconciler:
+          files: ["${base-path}/controllers/internal/bundledeployment/**", "!$test"]
+          deny:
+            - {pkg: github.com/waybill-dev/waybill/controllers/internal/catalog, desc: *apart}
+            - {pkg: github.com/waybill-dev/waybill/controllers/internal/operator, desc: *apart}
+        content:
+          files: ["${base-path}/internal/source/**", "${base-path}/internal/chart/**", "!$test"]
+          deny:
+            - pkg: github.com/waybill-dev/waybill/internal/rollout
+              desc: what loads or renders content does not apply it
+        rollout:
+          files: ["${base-path}/internal/rollout/**", "!$test"]
+          deny:
+            - pkg: github.com/waybill-dev/waybill/internal/source
+              desc: a rollout is given its objects, and loads none
+            - pkg: github.com/waybill-dev/waybill/internal/plan
+              desc: a rollout knows nothing of Operators
+        commands:
+          files: ["${base-path}/internal/cli/**", "!$test"]
+          deny:
+            - pkg: github.com/waybill-dev/waybill/controllers/internal
+              desc: commands use only controllers.Run and its Options
     errcheck:
       exclude-functions:
         - fmt.Fprint
