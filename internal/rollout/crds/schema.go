@@ -119,7 +119,8 @@ func newErrors(ctx context.Context, from, to *model, resource, after map[string]
 	// As in the API server, rules run only once the schema is met: they rely on it.
 	for _, validate := range []func(*model, context.Context, map[string]any) field.ErrorList{(*model).schemaErrors, (*model).ruleErrors} {
 		if errs := validate(to, ctx, after); len(errs) > 0 {
-			if errs = subtract(errs, validate(from, ctx, from.coerce(resource))); len(errs) > 0 {
+			errs = subtract(errs, validate(from, ctx, from.coerce(resource)))
+			if len(errs) > 0 {
 				return errs
 			}
 		}
