@@ -88,7 +88,7 @@ func (b *bench) firstLoad(ctx context.Context, c *cluster, name string, files fs
 	if l.floor, err = b.catalogFloor(ctx, ref); err != nil {
 		return l, err
 	}
-	if err := settle(ctx); err != nil {
+	if err := awaitIdle(ctx); err != nil {
 		return l, err
 	}
 	if l.catalog, l.took, err = c.follow(ctx, name, ref); err != nil {

@@ -35,7 +35,7 @@ type cluster struct {
 	// authorization, priority and fairness, and auditing cost them the same.
 	account    *rest.Config
 	audit      auditLog
-	seen       *sightings
+	seen       *stateWatcher
 	controller *controller
 }
 
@@ -78,7 +78,7 @@ func (c *cluster) connect(ctx context.Context, plane *controlplane.ControlPlane)
 	if c.account.BearerToken, err = c.createAccount(ctx); err != nil {
 		return err
 	}
-	c.seen, err = watchSightings(ctx, plane.Config, plane.Client.Scheme())
+	c.seen, err = watchStates(ctx, plane.Config, plane.Client.Scheme())
 	return err
 }
 
@@ -115,9 +115,9 @@ func each[T any](items []T, work func(T) error) error {
 	return group.Wait()
 }
 
-// settle waits until the servers and the controller are idle, so that a sample
+// awaitIdle waits until the servers and the controller are idle, so that a sample
 // does not pay for the one before: an API server works on after it has answered for a CRD.
-func settle(ctx context.Context) error {
+func awaitIdle(ctx context.Context) error {
 	const window, idle, patience = 200 * time.Millisecond, 20 * time.Millisecond, 30 * time.Second
 	before, err := childrenCPU()
 	for began := time.Now(); err == nil && time.Since(began) < patience; {

@@ -47,7 +47,7 @@ func (c *cluster) startController(ctx context.Context) error {
 		return err
 	}
 	address := listener.Addr().String()
-	if err := errors.Join(listener.Close(), os.RemoveAll(cache), controlplane.WriteKubeconfig(c.account, kubeconfig), settle(ctx)); err != nil {
+	if err := errors.Join(listener.Close(), os.RemoveAll(cache), controlplane.WriteKubeconfig(c.account, kubeconfig), awaitIdle(ctx)); err != nil {
 		return err
 	}
 	began := time.Now()

@@ -49,7 +49,7 @@ func (c *cluster) floor(ctx context.Context, subjects ...subject) (span, error) 
 	if err != nil {
 		return 0, err
 	}
-	if err := settle(ctx); err != nil {
+	if err := awaitIdle(ctx); err != nil {
 		return 0, err
 	}
 	began := time.Now()
@@ -93,7 +93,7 @@ func render(s subject) ([]application, error) {
 func (b *bench) catalogFloor(ctx context.Context, ref string) (span, error) {
 	dir := filepath.Join(b.dir, "pulled")
 	defer os.RemoveAll(dir)
-	if err := settle(ctx); err != nil {
+	if err := awaitIdle(ctx); err != nil {
 		return 0, err
 	}
 	began := time.Now()

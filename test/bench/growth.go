@@ -26,7 +26,7 @@ type footprint struct {
 }
 
 func (c *cluster) footprint(ctx context.Context) (f footprint, err error) {
-	if err := settle(ctx); err != nil {
+	if err := awaitIdle(ctx); err != nil {
 		return f, err
 	}
 	if f.usage, err = c.controller.usage(); err != nil {

@@ -84,7 +84,7 @@ func (b *bench) many(ctx context.Context) error {
 }
 
 func (b *bench) atRest(ctx context.Context, c *cluster) error {
-	if err := settle(ctx); err != nil {
+	if err := awaitIdle(ctx); err != nil {
 		return err
 	}
 	began, downloads := time.Now(), b.registry.downloaded()

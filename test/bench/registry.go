@@ -49,7 +49,7 @@ func startRegistry() (r *registry, err error) {
 }
 
 // sinceNoticed waits for the states, and returns when the push of a tag was noticed and how long they took from then.
-func (r *registry) sinceNoticed(ctx context.Context, ref string, seen *sightings, states ...state) (began time.Time, took span, err error) {
+func (r *registry) sinceNoticed(ctx context.Context, ref string, seen *stateWatcher, states ...state) (began time.Time, took span, err error) {
 	ended, err := seen.await(ctx, states...)
 	repository, tag, _ := strings.Cut(strings.TrimPrefix(ref, r.Host), ":")
 	r.mu.Lock()

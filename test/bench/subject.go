@@ -142,7 +142,7 @@ func (c *cluster) makeRoom(ctx context.Context, subjects []subject) error {
 
 // install creates the subjects' Operators all at once, and returns when the last is Ready.
 func (c *cluster) install(ctx context.Context, subjects ...subject) (began time.Time, took span, err error) {
-	if err := settle(ctx); err != nil {
+	if err := awaitIdle(ctx); err != nil {
 		return began, 0, err
 	}
 	began = time.Now()
@@ -155,7 +155,7 @@ func (c *cluster) install(ctx context.Context, subjects ...subject) (began time.
 
 // upgrade adds next to the catalog of have, and returns when all of next are Ready.
 func (b *bench) upgrade(ctx context.Context, c *cluster, have, next []subject) (began time.Time, took span, err error) {
-	if err := settle(ctx); err != nil {
+	if err := awaitIdle(ctx); err != nil {
 		return began, 0, err
 	}
 	ref, err := b.publish(ctx, slices.Concat(have, next))
@@ -167,7 +167,7 @@ func (b *bench) upgrade(ctx context.Context, c *cluster, have, next []subject) (
 
 // requestsSince includes what the controller goes on to send after Ready.
 func (c *cluster) requestsSince(ctx context.Context, began time.Time) ([]request, error) {
-	if err := settle(ctx); err != nil {
+	if err := awaitIdle(ctx); err != nil {
 		return nil, err
 	}
 	return c.audit.since(began)

@@ -32,7 +32,7 @@ const (
 type cluster struct {
 	*harness.Env
 	kube     kubernetes.Interface
-	writes   *ledger
+	writes   *writeLog
 	services *services
 	patience time.Duration
 }
@@ -43,7 +43,7 @@ func startCluster(ctx context.Context, patience time.Duration) (*cluster, error)
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{Env: env, writes: &ledger{paths: map[string][]string{}}, patience: patience}
+	c := &cluster{Env: env, writes: &writeLog{paths: map[string][]string{}}, patience: patience}
 	config := rest.CopyConfig(env.Config)
 	config.WarningHandler = rest.NoWarnings{}
 	c.kube = kubernetes.NewForConfigOrDie(config)

@@ -9,26 +9,26 @@ import (
 	"github.com/waybill-dev/waybill/internal/printable"
 )
 
-// verdict is what became of a bundle.
-type verdict string
+// outcome is what became of a bundle.
+type outcome string
 
 const (
 	// throughOperator and alone both mean Ready, and then removed without a trace.
-	throughOperator verdict = "installed through an Operator"
-	alone           verdict = "installed alone, for want of a dependency"
-	refused         verdict = "refused before any write"
-	failed          verdict = "failed"
+	throughOperator outcome = "installed through an Operator"
+	alone           outcome = "installed alone, for want of a dependency"
+	refused         outcome = "refused before any write"
+	failed          outcome = "failed"
 )
 
 type result struct {
 	id      string
-	verdict verdict
+	outcome outcome
 	// why is empty for throughOperator.
 	why string
 }
 
 func (r result) String() string {
-	text := r.id + ": " + string(r.verdict)
+	text := r.id + ": " + string(r.outcome)
 	if r.why != "" {
 		text += "\n    " + strings.ReplaceAll(r.why, "\n", "\n    ")
 	}
@@ -39,11 +39,11 @@ func (r result) String() string {
 // finding, and only a failure is an error.
 func report(w io.Writer, results []result) error {
 	slices.SortFunc(results, func(a, b result) int { return strings.Compare(a.id, b.id) })
-	counts := map[verdict]int{}
-	verdicts := []verdict{throughOperator, alone, refused, failed}
-	for _, v := range verdicts {
+	counts := map[outcome]int{}
+	outcomes := []outcome{throughOperator, alone, refused, failed}
+	for _, v := range outcomes {
 		for _, r := range results {
-			if r.verdict != v {
+			if r.outcome != v {
 				continue
 			}
 			counts[v]++
@@ -53,7 +53,7 @@ func report(w io.Writer, results []result) error {
 		}
 	}
 	fmt.Fprintf(w, "\nInstalled %d of %d bundles\n", counts[throughOperator]+counts[alone], len(results))
-	for _, v := range verdicts {
+	for _, v := range outcomes {
 		fmt.Fprintf(w, "%5d %s\n", counts[v], v)
 	}
 	if counts[failed] > 0 {

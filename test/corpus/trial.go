@@ -28,13 +28,13 @@ func (c *cluster) try(ctx context.Context, s *subject) result {
 	}
 	op := harness.NewOperator(s.pkg, s.version, catalogName)
 	op.Name, op.Spec.Uninstall = strings.ToLower(s.pkg), v1alpha1.UninstallPurge
-	r := result{id: s.id, verdict: throughOperator}
+	r := result{id: s.id, outcome: throughOperator}
 	refusal, err := c.cycle(ctx, s, op)
 	if err == nil && refusal != nil && refusal.Reason == v1alpha1.ReasonDependencyUnsatisfiable {
 		if c.everResolved(op) {
 			return result{s.id, failed, "it resolved, and then did not: " + refusal.Message}
 		}
-		r.verdict, r.why = alone, refusal.Message
+		r.outcome, r.why = alone, refusal.Message
 		deployment := &v1alpha1.BundleDeployment{ObjectMeta: metav1.ObjectMeta{Name: op.Name}}
 		deployment.Spec.Source.Image, deployment.Spec.Uninstall = &v1alpha1.ImageSource{Ref: s.image}, v1alpha1.UninstallPurge
 		refusal, err = c.cycle(ctx, s, deployment)
@@ -60,7 +60,7 @@ func (c *cluster) cycle(ctx context.Context, s *subject, obj client.Object) (ref
 	if err := c.Client.Create(ctx, obj); err != nil {
 		return nil, err
 	}
-	refusal, err = c.settle(ctx, obj)
+	refusal, err = c.awaitReadyOrStalled(ctx, obj)
 	if err == nil && refusal == nil {
 		err = c.verify(ctx, s, obj)
 	}
@@ -80,8 +80,8 @@ func (c *cluster) wroteNothing(ctx context.Context, s *subject, written []string
 	return err
 }
 
-// settle waits for Ready or Stalled, and returns the latter.
-func (c *cluster) settle(ctx context.Context, obj client.Object) (stalled *metav1.Condition, err error) {
+// awaitReadyOrStalled waits for Ready or Stalled, and returns the latter.
+func (c *cluster) awaitReadyOrStalled(ctx context.Context, obj client.Object) (stalled *metav1.Condition, err error) {
 	err = c.await(ctx, func(ctx context.Context) error {
 		if err := c.Client.Get(ctx, client.ObjectKeyFromObject(obj), obj); err != nil {
 			return err
@@ -129,10 +129,10 @@ func (c *cluster) remove(ctx context.Context, obj client.Object) (written []stri
 		}
 	}
 	written = c.writes.take(obj.GetName())
-	err = c.sweep(ctx, written, keptByPurge)
+	err = c.eraseLeftovers(ctx, written, keptByPurge)
 	for _, dependency := range going[1:] {
 		// A dependency goes with KeepData.
-		err = errors.Join(err, c.sweep(ctx, c.writes.take(dependency.GetName()), append([]string{path.Base(crdsPath)}, keptByPurge...)))
+		err = errors.Join(err, c.eraseLeftovers(ctx, c.writes.take(dependency.GetName()), append([]string{path.Base(crdsPath)}, keptByPurge...)))
 	}
 	return written, err
 }
@@ -148,8 +148,8 @@ func (c *cluster) awaitGone(ctx context.Context, obj client.Object) error {
 	})
 }
 
-// sweep erases those of the objects that still exist, and complains of any whose resource is not among mayStay.
-func (c *cluster) sweep(ctx context.Context, objects, mayStay []string) (err error) {
+// eraseLeftovers erases those of the objects that still exist, and complains of any whose resource is not among mayStay.
+func (c *cluster) eraseLeftovers(ctx context.Context, objects, mayStay []string) (err error) {
 	for _, object := range objects {
 		found, readErr := c.exists(ctx, object)
 		err = errors.Join(err, readErr)

@@ -15,7 +15,7 @@ import (
 	"github.com/waybill-dev/waybill/test/fixture"
 )
 
-// The count is only worth something if a bundle can miss it, so each verdict gets a bundle made for it.
+// The count is only worth something if a bundle can miss it, so each outcome gets a bundle made for it.
 func TestEachVerdictIsReached(t *testing.T) {
 	needCorpus(t)
 	env.Create(t, &rbacv1.ClusterRole{ObjectMeta: named("taken")})
@@ -39,14 +39,14 @@ func TestEachVerdictIsReached(t *testing.T) {
 	})
 
 	var results []result
-	verdicts := map[string]verdict{}
-	env.tryAll(t.Context(), subjects, 4, func(r result) { results, verdicts[r.id] = append(results, r), r.verdict })
+	outcomes := map[string]outcome{}
+	env.tryAll(t.Context(), subjects, 4, func(r result) { results, outcomes[r.id] = append(results, r), r.outcome })
 	var printed strings.Builder
 	assert.EqualError(t, report(&printed, results), "1 of the bundles failed")
-	assert.Equal(t, map[string]verdict{
+	assert.Equal(t, map[string]outcome{
 		"sound/1.0.0": throughOperator, "sound/2.0.0": throughOperator, "dependent/1.0.0": throughOperator,
 		"orphan/1.0.0": alone, "garbled/1.0.0": refused, "colliding/1.0.0": refused, "crashing/1.0.0": failed,
-	}, verdicts, printed.String())
+	}, outcomes, printed.String())
 	assert.Contains(t, printed.String(), "Installed 4 of 7 bundles")
 	assert.Contains(t, printed.String(), "manifests/extra.yaml")
 	assert.Contains(t, printed.String(), "it stalled half installed: WorkloadFailed")

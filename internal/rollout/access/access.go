@@ -21,9 +21,9 @@ import (
 type Grant struct {
 	Namespace string
 	Rule      rbacv1.PolicyRule
-	// waiver does in place of Rule: to hand a rule out, an account must hold
-	// it, or else be allowed to escalate or to bind the role in question.
-	waiver *rbacv1.PolicyRule
+	// alternative can be held in place of Rule. To grant a rule, an account must hold
+	// it, or else be allowed to escalate or to bind the role in accessRequest.
+	alternative *rbacv1.PolicyRule
 }
 
 var (
@@ -64,10 +64,10 @@ func Required(r *bundle.Rendered, namespace string, resource func(schema.GroupVe
 		grants = append(grants, Grant{Namespace: object.GetNamespace(), Rule: rule})
 		switch gvk.GroupKind() {
 		case role, clusterRole:
-			grants = append(grants, toHandOut("escalate", object.GetNamespace(), gvk.Kind, object.GetName(), object.Unstructured)...)
+			grants = append(grants, toGrantRole("escalate", object.GetNamespace(), gvk.Kind, object.GetName(), object.Unstructured)...)
 		case roleBinding, clusterRoleBinding:
 			kind, name := field(object, "roleRef", "kind"), field(object, "roleRef", "name")
-			grants = append(grants, toHandOut("bind", object.GetNamespace(), kind, name, findRole(r, object.GetNamespace(), kind, name))...)
+			grants = append(grants, toGrantRole("bind", object.GetNamespace(), kind, name, findRole(r, object.GetNamespace(), kind, name))...)
 		}
 	}
 	return grants
@@ -83,21 +83,21 @@ func ForCondition(namespace string) []Grant {
 	}
 }
 
-// toHandOut asks for a role's rules and not for the verb, which would let the
+// toGrantRole asks for a role's rules and not for the verb, which would let the
 // account take any right. Only where the rules are unknown does it ask for the verb.
-func toHandOut(verb, namespace, kind, name string, shipped *unstructured.Unstructured) []Grant {
-	waiver := ruleFor(rbacv1.GroupName, strings.ToLower(kind)+"s", verb)
-	waiver.ResourceNames = []string{name}
+func toGrantRole(verb, namespace, kind, name string, shipped *unstructured.Unstructured) []Grant {
+	alternative := ruleFor(rbacv1.GroupName, strings.ToLower(kind)+"s", verb)
+	alternative.ResourceNames = []string{name}
 	if shipped == nil || shipped.Object["aggregationRule"] != nil {
-		return []Grant{{Namespace: namespace, Rule: waiver}}
+		return []Grant{{Namespace: namespace, Rule: alternative}}
 	}
 	var grants []Grant
 	for _, rule := range policy.Rules(shipped) {
 		if namespace != "" && len(rule.NonResourceURLs) > 0 {
 			// No Role can hold a URL.
-			return []Grant{{Namespace: namespace, Rule: waiver}}
+			return []Grant{{Namespace: namespace, Rule: alternative}}
 		}
-		grants = append(grants, Grant{Namespace: namespace, Rule: rule, waiver: &waiver})
+		grants = append(grants, Grant{Namespace: namespace, Rule: rule, alternative: &alternative})
 	}
 	return grants
 }

@@ -13,17 +13,17 @@ import (
 	"github.com/waybill-dev/waybill/internal/policy"
 )
 
-// nowhere cannot be a namespace's name, so the rules that hold in it are the cluster-wide ones.
-const nowhere = "cluster.wide"
+// noNamespace cannot be a namespace's name, so the rules that hold in it are the cluster-wide ones.
+const noNamespace = "cluster.wide"
 
 // Missing returns all of grants that the account lacks, compacted. Under RBAC
 // alone it takes one request a namespace.
 func Missing(ctx context.Context, asAccount kubernetes.Interface, grants []Grant) ([]Grant, error) {
-	r := &reviewer{client: asAccount, held: map[string]holdings{}, answers: map[question]bool{}}
+	r := &reviewer{client: asAccount, held: map[string]heldRules{}, answers: map[accessRequest]bool{}}
 	var missing []Grant
 	for _, grant := range grants {
-		if grant.waiver != nil {
-			lacking, err := r.lacking(ctx, grant.Namespace, *grant.waiver, true)
+		if grant.alternative != nil {
+			lacking, err := r.lacking(ctx, grant.Namespace, *grant.alternative, true)
 			if err != nil {
 				return nil, err
 			}
@@ -32,7 +32,7 @@ func Missing(ctx context.Context, asAccount kubernetes.Interface, grants []Grant
 			}
 		}
 		// The check against escalation counts only what RBAC grants.
-		lacking, err := r.lacking(ctx, grant.Namespace, grant.Rule, grant.waiver == nil)
+		lacking, err := r.lacking(ctx, grant.Namespace, grant.Rule, grant.alternative == nil)
 		if err != nil {
 			return nil, err
 		}
@@ -46,20 +46,20 @@ func Missing(ctx context.Context, asAccount kubernetes.Interface, grants []Grant
 // reviewer asks the API server what its client may do, and asks nothing twice.
 type reviewer struct {
 	client  kubernetes.Interface
-	held    map[string]holdings
-	answers map[question]bool
+	held    map[string]heldRules
+	answers map[accessRequest]bool
 }
 
-type holdings struct {
+type heldRules struct {
 	rules []rbacv1.PolicyRule
 	// incomplete is set where another authorizer, which cannot list its rules, may allow more.
 	incomplete bool
 }
 
-type question struct{ namespace, verb, group, resource, name string }
+type accessRequest struct{ namespace, verb, group, resource, name string }
 
 func (r *reviewer) lacking(ctx context.Context, namespace string, rule rbacv1.PolicyRule, anyAuthorizer bool) ([]rbacv1.PolicyRule, error) {
-	held, err := r.holdings(ctx, namespace)
+	held, err := r.rulesIn(ctx, namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func (r *reviewer) lacking(ctx context.Context, namespace string, rule rbacv1.Po
 	}
 	var denied []rbacv1.PolicyRule
 	for _, one := range uncovered {
-		allowed, err := r.allowed(ctx, question{namespace, one.Verbs[0], one.APIGroups[0], one.Resources[0], strings.Join(one.ResourceNames, "")})
+		allowed, err := r.allowed(ctx, accessRequest{namespace, one.Verbs[0], one.APIGroups[0], one.Resources[0], strings.Join(one.ResourceNames, "")})
 		if err != nil {
 			return nil, err
 		}
@@ -80,17 +80,17 @@ func (r *reviewer) lacking(ctx context.Context, namespace string, rule rbacv1.Po
 	return denied, nil
 }
 
-func (r *reviewer) holdings(ctx context.Context, namespace string) (holdings, error) {
+func (r *reviewer) rulesIn(ctx context.Context, namespace string) (heldRules, error) {
 	if held, known := r.held[namespace]; known {
 		return held, nil
 	}
 	review, err := r.client.AuthorizationV1().SelfSubjectRulesReviews().Create(ctx, &authorizationv1.SelfSubjectRulesReview{
-		Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: cmp.Or(namespace, nowhere)},
+		Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: cmp.Or(namespace, noNamespace)},
 	}, metav1.CreateOptions{})
 	if err != nil {
-		return holdings{}, err
+		return heldRules{}, err
 	}
-	held := holdings{incomplete: review.Status.Incomplete}
+	held := heldRules{incomplete: review.Status.Incomplete}
 	for _, rule := range review.Status.ResourceRules {
 		held.rules = append(held.rules, rbacv1.PolicyRule{
 			Verbs: rule.Verbs, APIGroups: rule.APIGroups, Resources: rule.Resources, ResourceNames: rule.ResourceNames,
@@ -103,7 +103,7 @@ func (r *reviewer) holdings(ctx context.Context, namespace string) (holdings, er
 	return held, nil
 }
 
-func (r *reviewer) allowed(ctx context.Context, q question) (bool, error) {
+func (r *reviewer) allowed(ctx context.Context, q accessRequest) (bool, error) {
 	if allowed, known := r.answers[q]; known {
 		return allowed, nil
 	}

@@ -59,7 +59,7 @@ func (c *Client) changeTo(ctx context.Context, wanted *apiextensionsv1.CustomRes
 }
 
 func (ch change) immutable() []Finding {
-	found := newTally(ch.live.Name)
+	found := newFindingSet(ch.live.Name)
 	if from, to := ch.live.Spec.Scope, ch.wanted.Spec.Scope; from != to {
 		found.add(Immutable, fmt.Sprintf("the scope would change from %s to %s", from, to), "")
 	}

@@ -24,7 +24,7 @@ type comparison struct {
 
 // compare makes the comparisons, and returns what they find.
 func (c *Client) compare(ctx context.Context, live definition, comparisons []comparison) ([]Finding, error) {
-	found := newTally(live.Name)
+	found := newFindingSet(live.Name)
 	for _, q := range comparisons {
 		err := c.compareOne(ctx, live, q, found)
 		switch {
@@ -40,7 +40,7 @@ func (c *Client) compare(ctx context.Context, live definition, comparisons []com
 	return found.findings(), nil
 }
 
-func (c *Client) compareOne(ctx context.Context, live definition, q comparison, found *tally) error {
+func (c *Client) compareOne(ctx context.Context, live definition, q comparison, found *findingSet) error {
 	if q.from.equal(q.to) {
 		return nil
 	}

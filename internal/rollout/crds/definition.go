@@ -84,24 +84,24 @@ func (d definition) schema(version string) versionSchema {
 	s := versionSchema{crd: d.Name, version: version, keepsUnknown: d.Spec.PreserveUnknownFields}
 	if v := d.version(version); v != nil && v.Schema != nil && v.Schema.OpenAPIV3Schema != nil {
 		s.props = v.Schema.OpenAPIV3Schema.DeepCopy()
-		undocument(s.props)
+		stripDocumentation(s.props)
 	}
 	return s
 }
 
-func undocument(props *apiextensionsv1.JSONSchemaProps) {
+func stripDocumentation(props *apiextensionsv1.JSONSchemaProps) {
 	if props == nil {
 		return
 	}
 	props.Description, props.Title, props.Example, props.ExternalDocs = "", "", nil, nil
 	for name, property := range props.Properties {
-		undocument(&property)
+		stripDocumentation(&property)
 		props.Properties[name] = property
 	}
 	if props.Items != nil {
-		undocument(props.Items.Schema)
+		stripDocumentation(props.Items.Schema)
 	}
 	if props.AdditionalProperties != nil {
-		undocument(props.AdditionalProperties.Schema)
+		stripDocumentation(props.AdditionalProperties.Schema)
 	}
 }

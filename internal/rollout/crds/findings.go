@@ -103,18 +103,18 @@ func list(findings []Finding) string {
 	return strings.Join(lines, "; ")
 }
 
-// tally gathers the findings of one CRD, one for each problem, in bounded memory.
-type tally struct {
+// findingSet gathers the findings of one CRD, one for each problem, in bounded memory.
+type findingSet struct {
 	crd      string
 	problems map[string]*Finding
 }
 
-func newTally(crd string) *tally {
-	return &tally{crd: crd, problems: map[string]*Finding{}}
+func newFindingSet(crd string) *findingSet {
+	return &findingSet{crd: crd, problems: map[string]*Finding{}}
 }
 
 // add records a problem of a resource or, with no resource, of the CRD.
-func (t *tally) add(harm Harm, problem, resource string) {
+func (t *findingSet) add(harm Harm, problem, resource string) {
 	problem = printable.Truncate(problem, maxProblemBytes)
 	f := t.problems[problem]
 	if f == nil {
@@ -133,7 +133,7 @@ func (t *tally) add(harm Harm, problem, resource string) {
 	}
 }
 
-func (t *tally) findings() []Finding {
+func (t *findingSet) findings() []Finding {
 	var findings []Finding
 	for _, f := range t.problems {
 		findings = append(findings, *f)

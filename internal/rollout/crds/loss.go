@@ -70,7 +70,7 @@ func valueShape(shape *structural.Structural) *structural.Structural {
 
 // keepsAll reports whether the schema to prunes nothing from any resource that
 // from allows. It looks at no resource, and says no where it is in doubt.
-func keepsAll(from, to *model) bool {
+func keepsAll(from, to *compiledSchema) bool {
 	// The root is like an embedded resource: its metadata is never pruned.
 	a, b := *from.shape, *to.shape
 	a.XEmbeddedResource, b.XEmbeddedResource = true, true

@@ -37,15 +37,15 @@ func (s versionSchema) equal(other versionSchema) bool {
 	return s.keepsUnknown == other.keepsUnknown && equality.Semantic.DeepEqual(s.props, other.props)
 }
 
-// model treats resources as the API server does under one schema.
-type model struct {
+// compiledSchema treats resources as the API server does under one schema.
+type compiledSchema struct {
 	shape   *structural.Structural
 	openAPI validation.SchemaValidator
 	// rules is nil for a schema with no CEL. Compiling is slow, so it waits until needed.
 	rules func() *cel.Validator
 }
 
-func (s versionSchema) compile() (*model, error) {
+func (s versionSchema) compile() (*compiledSchema, error) {
 	props := &apiextensions.JSONSchemaProps{}
 	if s.props != nil {
 		if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(s.props, props, nil); err != nil {
@@ -65,7 +65,7 @@ func (s versionSchema) compile() (*model, error) {
 			return nil, s.malformed(errs[0])
 		}
 	}
-	return &model{
+	return &compiledSchema{
 		shape:   shape,
 		openAPI: openAPI,
 		rules:   sync.OnceValue(func() *cel.Validator { return cel.NewValidator(shape, true, celconfig.PerCallLimit) }),
@@ -78,7 +78,7 @@ func (s versionSchema) malformed(err error) error {
 }
 
 // coerce returns a copy of resource, pruned and defaulted.
-func (m *model) coerce(resource map[string]any) map[string]any {
+func (m *compiledSchema) coerce(resource map[string]any) map[string]any {
 	resource = runtime.DeepCopyJSON(resource)
 	pruning.Prune(resource, m.shape, true)
 	defaulting.PruneNonNullableNullsWithoutDefaults(resource, m.shape)
@@ -87,7 +87,7 @@ func (m *model) coerce(resource map[string]any) map[string]any {
 }
 
 // schemaErrors validates all but the CEL rules.
-func (m *model) schemaErrors(ctx context.Context, resource map[string]any) field.ErrorList {
+func (m *compiledSchema) schemaErrors(ctx context.Context, resource map[string]any) field.ErrorList {
 	return slices.Concat(
 		validation.ValidateCustomResource(nil, resource, m.openAPI),
 		objectmeta.Validate(ctx, nil, resource, m.shape, false),
@@ -98,7 +98,7 @@ func (m *model) schemaErrors(ctx context.Context, resource map[string]any) field
 // ruleErrors returns the CEL rules that resource breaks both as an unchanged
 // resource and as a new one. A rule that only one of them breaks is about
 // transitions, or exempts existing resources on purpose.
-func (m *model) ruleErrors(ctx context.Context, resource map[string]any) field.ErrorList {
+func (m *compiledSchema) ruleErrors(ctx context.Context, resource map[string]any) field.ErrorList {
 	if m.rules() == nil {
 		return nil
 	}
@@ -115,9 +115,9 @@ func (m *model) ruleErrors(ctx context.Context, resource map[string]any) field.E
 
 // newErrors returns what is wrong with a resource under the schema to, and was
 // not wrong under from. after is the resource as to.coerce returns it.
-func newErrors(ctx context.Context, from, to *model, resource, after map[string]any) field.ErrorList {
+func newErrors(ctx context.Context, from, to *compiledSchema, resource, after map[string]any) field.ErrorList {
 	// As in the API server, rules run only once the schema is met: they rely on it.
-	for _, validate := range []func(*model, context.Context, map[string]any) field.ErrorList{(*model).schemaErrors, (*model).ruleErrors} {
+	for _, validate := range []func(*compiledSchema, context.Context, map[string]any) field.ErrorList{(*compiledSchema).schemaErrors, (*compiledSchema).ruleErrors} {
 		if errs := validate(to, ctx, after); len(errs) > 0 {
 			errs = subtract(errs, validate(from, ctx, from.coerce(resource)))
 			if len(errs) > 0 {

@@ -9,15 +9,15 @@ import (
 	"github.com/waybill-dev/waybill/test/harness"
 )
 
-// ledger notes what the controller writes, from its requests, so that the checks
+// writeLog notes what the controller writes, from its requests, so that the checks
 // need not believe its inventory.
-type ledger struct {
+type writeLog struct {
 	mu sync.Mutex
 	// paths holds the objects that each field manager has written.
 	paths map[string][]string
 }
 
-func (l *ledger) watch(next http.RoundTripper) http.RoundTripper {
+func (l *writeLog) watch(next http.RoundTripper) http.RoundTripper {
 	return harness.RoundTripper(func(r *http.Request) (*http.Response, error) {
 		response, err := next.RoundTrip(r)
 		if query := r.URL.Query(); err == nil && response.StatusCode < http.StatusMultipleChoices && query.Has("fieldManager") && !query.Has("dryRun") {
@@ -27,7 +27,7 @@ func (l *ledger) watch(next http.RoundTripper) http.RoundTripper {
 	})
 }
 
-func (l *ledger) note(manager, path string) {
+func (l *writeLog) note(manager, path string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !slices.Contains(l.paths[manager], path) {
@@ -36,14 +36,14 @@ func (l *ledger) note(manager, path string) {
 }
 
 // of returns the API paths of what was written for an owner.
-func (l *ledger) of(owner string) []string {
+func (l *writeLog) of(owner string) []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Sorted(slices.Values(l.paths[live.FieldManager(owner)]))
 }
 
 // take does the same for an owner that is gone, and forgets them.
-func (l *ledger) take(owner string) []string {
+func (l *writeLog) take(owner string) []string {
 	paths := l.of(owner)
 	l.mu.Lock()
 	defer l.mu.Unlock()

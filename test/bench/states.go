@@ -26,17 +26,17 @@ func gone(name string) state               { return state(name + " is gone") }
 func ready(catalog string) state           { return state("Catalog " + catalog + " is Ready") }
 func serving(catalog, digest string) state { return ready(catalog) + state(" with "+digest) }
 
-// sightings remembers when a watch first showed each state. Every time measured ends at one.
-type sightings struct {
+// stateWatcher remembers when a watch first showed each state. Every time measured ends at one.
+type stateWatcher struct {
 	mu    sync.Mutex
 	first map[state]time.Time
 	// news is closed, and replaced, at each new state.
 	news chan struct{}
 }
 
-// watchSightings returns once it is watching, and watches until ctx ends.
-func watchSightings(ctx context.Context, config *rest.Config, scheme *runtime.Scheme) (*sightings, error) {
-	s := &sightings{first: map[state]time.Time{}, news: make(chan struct{})}
+// watchStates returns once it is watching, and watches until ctx ends.
+func watchStates(ctx context.Context, config *rest.Config, scheme *runtime.Scheme) (*stateWatcher, error) {
+	s := &stateWatcher{first: map[state]time.Time{}, news: make(chan struct{})}
 	informers, err := cache.New(config, cache.Options{Scheme: scheme})
 	if err != nil {
 		return nil, err
@@ -61,7 +61,7 @@ func watchSightings(ctx context.Context, config *rest.Config, scheme *runtime.Sc
 	return s, nil
 }
 
-func (s *sightings) changed(obj any) {
+func (s *stateWatcher) changed(obj any) {
 	switch obj := obj.(type) {
 	case *v1alpha1.Operator:
 		if meta.IsStatusConditionTrue(obj.Status.Conditions, v1alpha1.ConditionReady) {
@@ -75,13 +75,13 @@ func (s *sightings) changed(obj any) {
 	}
 }
 
-func (s *sightings) deleted(obj any) {
+func (s *stateWatcher) deleted(obj any) {
 	if name, err := toolscache.DeletionHandlingObjectToName(obj); err == nil {
 		s.record(gone(name.Name))
 	}
 }
 
-func (s *sightings) record(st state) {
+func (s *stateWatcher) record(st state) {
 	now := time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -93,7 +93,7 @@ func (s *sightings) record(st state) {
 }
 
 // await returns the time at which the last of the states was first seen.
-func (s *sightings) await(ctx context.Context, states ...state) (last time.Time, err error) {
+func (s *stateWatcher) await(ctx context.Context, states ...state) (last time.Time, err error) {
 	for len(states) > 0 {
 		s.mu.Lock()
 		at, seen := s.first[states[0]]
