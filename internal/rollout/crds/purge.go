@@ -3,6 +3,7 @@ package crds
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -23,6 +24,10 @@ func (c *Client) Purge(ctx context.Context, name string, confirm func(context.Co
 	live, found, err := c.get(ctx, name)
 	if !found || live.readable() == "" {
 		return Remaining{}, err
+	}
+	// While a purge waits for finalizers, counting is all there is to do.
+	if remaining, err := c.countRemaining(ctx, live); !errors.Is(err, fault.ErrOvertaken) {
+		return remaining, err
 	}
 	if err := c.deleteAll(ctx, live, &guard{check: confirm}); err != nil {
 		return Remaining{}, err
@@ -72,6 +77,7 @@ func (c *Client) delete(ctx context.Context, live definition, resource *metav1.O
 	return err
 }
 
+// countRemaining returns fault.ErrOvertaken at the first resource that is not being deleted.
 func (c *Client) countRemaining(ctx context.Context, live definition) (Remaining, error) {
 	version := live.readable()
 	remaining := Remaining{resources: c.metadata.Resource(live.resource(version))}
@@ -89,8 +95,7 @@ func (c *Client) countRemaining(ctx context.Context, live definition) (Remaining
 
 func (r *Remaining) add(resource *metav1.ObjectMeta) error {
 	if resource.DeletionTimestamp == nil {
-		// It is new, and no event would come to end a wait for it.
-		return fault.ErrOvertaken
+		return fault.ErrOvertaken // No event would come to end a wait for it.
 	}
 	r.Count++
 	if len(r.Examples) < maxExamples {

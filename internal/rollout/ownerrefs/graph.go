@@ -41,9 +41,9 @@ func NewGraph(dependents []*Dependent) *Graph {
 	return g
 }
 
-// Endangered returns the data that hangs on the deleted objects, directly or
-// through others that the collector could take. going are all the objects that
-// may be gone once that data has been released from them.
+// Endangered returns the data that the garbage collector could delete along with
+// the deleted objects, directly or through other dependents. going are the objects
+// that may still be collected after the data has lost its references to them.
 //
 // Another owner is no protection: it may be gone already, or be deleted next.
 func (g *Graph) Endangered(deleted []types.UID, isData func(*Dependent, metav1.OwnerReference) bool) (data []*Dependent, going sets.Set[types.UID]) {

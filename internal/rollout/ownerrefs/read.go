@@ -161,7 +161,10 @@ func (c *Client) listCustom(ctx context.Context, crd *live.Object) (found []*Dep
 	if apierrors.IsNotFound(err) || err == nil && now.DeletionTimestamp != nil {
 		return nil, nil
 	}
-	return nil, cmp.Or[error](err, fault.ErrOvertaken) // Its versions have just changed.
+	if err != nil {
+		return nil, err
+	}
+	return nil, fault.ErrOvertaken // Its versions have just changed.
 }
 
 func (c *Client) list(ctx context.Context, kind schema.GroupKind, resource schema.GroupVersionResource) ([]*Dependent, error) {
