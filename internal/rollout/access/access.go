@@ -22,7 +22,7 @@ type Grant struct {
 	Namespace string
 	Rule      rbacv1.PolicyRule
 	// alternative can be held in place of Rule. To grant a rule, an account must hold
-	// it, or else be allowed to escalate or to bind the role in accessRequest.
+	// it, or else be allowed to escalate or to bind that role.
 	alternative *rbacv1.PolicyRule
 }
 
