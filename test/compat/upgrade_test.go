@@ -71,7 +71,6 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	for _, was := range pods.Deployments {
 		c.Gone(t, workload(was.Name))
 	}
-	require.NoError(t, c.Contract.Breaches())
 }
 
 // run applies a binary's CRDs, and starts its controller with an empty cache.

@@ -16,7 +16,7 @@ import (
 )
 
 // The count is only worth something if a bundle can miss it, so each outcome gets a bundle made for it.
-func TestEachVerdictIsReached(t *testing.T) {
+func TestEachOutcomeIsReached(t *testing.T) {
 	needCorpus(t)
 	env.Create(t, &rbacv1.ClusterRole{ObjectMeta: named("taken")})
 	root := t.TempDir()
