@@ -145,7 +145,7 @@ func (a *alarm) outcome(ctx context.Context, name string, errs ...error) (reconc
 		if f := fault.As(err); err == nil || f != nil && !f.Retry {
 			continue
 		}
-		if !errors.Is(err, fault.ErrOvertaken) && ctx.Err() == nil {
+		if !errors.Is(err, fault.ErrConflict) && ctx.Err() == nil {
 			log.FromContext(ctx).Info("Will try again", "cause", err.Error())
 		}
 		a.failures[name]++

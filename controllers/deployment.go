@@ -125,7 +125,7 @@ func (p *pass) report(ctx context.Context) (reconcile.Result, error) {
 // fail notes an error of acting. One that only means "again" is not reported.
 func (p *pass) fail(err error) {
 	switch {
-	case errors.Is(err, fault.ErrOvertaken):
+	case errors.Is(err, fault.ErrConflict):
 		p.retry = append(p.retry, err)
 	case errors.Is(err, background.ErrRunning):
 		p.rendering = true

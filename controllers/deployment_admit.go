@@ -199,7 +199,7 @@ func (p *pass) refuse(w wish, err error) {
 
 	f := faultOf(err)
 	switch {
-	case errors.Is(err, fault.ErrOvertaken), running && sameGeneration && attempt.Reason != "":
+	case errors.Is(err, fault.ErrConflict), running && sameGeneration && attempt.Reason != "":
 		// Nothing new is known, so the last finding stands.
 	case running && p.overdue():
 		p.conclude(v1alpha1.OutcomeRefused, v1alpha1.ReasonDeadlineExceeded, p.missedDeadline("the bundle is still being fetched"))

@@ -43,7 +43,7 @@ func (p *pass) confirmPurge(ctx context.Context) error {
 		return fault.API(err, "reading BundleDeployment %s", p.name)
 	}
 	if deployment.UID != p.deployment.UID || deployment.Spec.Uninstall != v1alpha1.UninstallPurge {
-		return fault.ErrOvertaken
+		return fault.ErrConflict
 	}
 	owner := operatorReference(deployment)
 	if owner == nil {
@@ -54,7 +54,7 @@ func (p *pass) confirmPurge(ctx context.Context) error {
 		return fault.API(client.IgnoreNotFound(err), "reading Operator %s", owner.Name)
 	}
 	if op.UID == owner.UID && op.Spec.Uninstall != v1alpha1.UninstallPurge {
-		return fault.ErrOvertaken
+		return fault.ErrConflict
 	}
 	return nil
 }

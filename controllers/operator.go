@@ -66,7 +66,7 @@ func (r *operatorReconciler) Reconcile(ctx context.Context, request reconcile.Re
 	} else {
 		done, err = r.pursue(ctx, facts)
 	}
-	if done || ctx.Err() != nil || errors.Is(err, fault.ErrOvertaken) {
+	if done || ctx.Err() != nil || errors.Is(err, fault.ErrConflict) {
 		return r.outcome(ctx, op.Name, err)
 	}
 	facts.failure = err
@@ -179,7 +179,7 @@ func (r *operatorReconciler) writeChild(ctx context.Context, facts *operatorFact
 		return nil
 	}
 	if child == nil && !r.claim(op) {
-		return fault.ErrOvertaken
+		return fault.ErrConflict
 	}
 	if err := setFinalizer(ctx, r.client, op, true); err != nil {
 		return err
@@ -187,7 +187,7 @@ func (r *operatorReconciler) writeChild(ctx context.Context, facts *operatorFact
 	if child == nil {
 		wanted.Finalizers = []string{v1alpha1.UninstallFinalizer}
 		if err := r.client.Create(ctx, wanted); apierrors.IsAlreadyExists(err) {
-			return fault.ErrOvertaken
+			return fault.ErrConflict
 		} else if err != nil {
 			return fault.API(err, "creating BundleDeployment %s", op.Name)
 		}
@@ -207,7 +207,7 @@ func (r *operatorReconciler) editChild(ctx context.Context, facts *operatorFacts
 		return nil
 	}
 	if err := r.client.Patch(ctx, edited, lockedPatch(facts.child)); apierrors.IsNotFound(err) {
-		return fault.ErrOvertaken
+		return fault.ErrConflict
 	} else if err != nil {
 		return fault.API(err, "updating BundleDeployment %s", edited.Name)
 	}

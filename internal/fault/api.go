@@ -12,8 +12,8 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 )
 
-// ErrOvertaken is a write that lost to another. It is tried again and not reported.
-var ErrOvertaken = &Error{Reason: v1alpha1.ReasonAPIError, Message: "another writer was quicker", Retry: true}
+// ErrConflict is a write that lost to another. It is tried again and not reported.
+var ErrConflict = &Error{Reason: v1alpha1.ReasonAPIError, Message: "another writer was quicker", Retry: true}
 
 // API gives its reason to an error from the API server, met while doing what
 // format says. An error that has a reason keeps it, and nil stays nil.
@@ -24,7 +24,7 @@ func API(err error, format string, args ...any) error {
 	doing := fmt.Sprintf(format, args...)
 	switch {
 	case apierrors.IsConflict(err):
-		return ErrOvertaken
+		return ErrConflict
 	case apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return Blocked(v1alpha1.ReasonPermissionDenied, "%s: %v", doing, err)
 	}

@@ -42,7 +42,7 @@ func (e *Engine) Admit(ctx context.Context, owner string, rel *v1alpha1.Release,
 		return m, err
 	}
 	before, err := previous()
-	if cause := fault.As(err); cause != nil && !errors.Is(err, fault.ErrOvertaken) {
+	if cause := fault.As(err); cause != nil && !errors.Is(err, fault.ErrConflict) {
 		explained := *cause
 		explained.Message = "a patch with no versions sets an image, so the bundle before this one must be read to compare: " + cause.Message
 		return nil, &explained

@@ -225,7 +225,7 @@ func (r removal) withdraw(ctx context.Context, o held) error {
 			return err
 		}
 		if r.dispose(unrecorded) != withdrawn {
-			return fault.ErrOvertaken
+			return fault.ErrConflict
 		}
 		o.Object = unrecorded
 	}
@@ -266,7 +266,7 @@ func (r removal) detachConverters(ctx context.Context, inventory *v1alpha1.Inven
 	}
 	return each(definitions, func(crd held) error {
 		if crd.Definition == nil {
-			return fault.ErrOvertaken // The watch has not caught up with our write.
+			return fault.ErrConflict // The watch has not caught up with our write.
 		}
 		service := entries[crd.Definition.Converter]
 		shared := slices.ContainsFunc(crd.Claims, func(c live.Claim) bool { return c.Owner != r.owner })

@@ -86,11 +86,11 @@ func (c *Client) getMetadata(ctx context.Context, resource schema.GroupVersionRe
 	return &current.ObjectMeta, nil
 }
 
-// checkUnchanged returns fault.ErrOvertaken unless the CRD still has the spec that it has in live.
+// checkUnchanged returns fault.ErrConflict unless the CRD still has the spec that it has in live.
 func (c *Client) checkUnchanged(ctx context.Context, live definition) error {
 	current, err := c.getMetadata(ctx, apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"), live)
 	if apierrors.IsNotFound(err) || err == nil && !live.sameSpec(current) {
-		return fault.ErrOvertaken
+		return fault.ErrConflict
 	}
 	return err
 }
@@ -127,5 +127,5 @@ func (c *Client) writeIfUnchanged(
 			break
 		}
 	}
-	return definition{}, fault.ErrOvertaken
+	return definition{}, fault.ErrConflict
 }

@@ -75,7 +75,7 @@ func TestLostRepliesStopNothing(t *testing.T) {
 	wanted := w.crd("v2: " + size)
 	// Where the reply to its own edit of the CRD is lost, Write takes the edit for another's.
 	if err := w.writeUnchecked(wanted); err != nil {
-		require.ErrorIs(t, err, fault.ErrOvertaken)
+		require.ErrorIs(t, err, fault.ErrConflict)
 	}
 	w.upgrade(wanted)
 	w.requireSpec("v2", "w029", "{size: 1}")
@@ -153,7 +153,7 @@ func TestMigrateStartsOverAfterEtcdIsRestored(t *testing.T) {
 	require.NoError(t, plane.RestoreEtcd(t.Context(), snapshot))
 
 	_, err = w.migrateAtMost(8)
-	require.ErrorIs(t, err, fault.ErrOvertaken)
+	require.ErrorIs(t, err, fault.ErrConflict)
 	patched, err := w.migrateAtMost(8)
 	require.NoError(t, err)
 	require.Len(t, patched, 8)
@@ -170,7 +170,7 @@ func TestWriteDoesNotReplaceACRDThatChangedMeanwhile(t *testing.T) {
 		return nil
 	}
 	err := w.Write(t.Context(), w.crd("v2: "+size), v1alpha1.Enforce, func(string) error { return errors.New("the older CRD was applied") })
-	require.ErrorIs(t, err, fault.ErrOvertaken)
+	require.ErrorIs(t, err, fault.ErrConflict)
 }
 
 func TestPurgeStopsWithItsContext(t *testing.T) {
@@ -200,7 +200,7 @@ func TestPurgeDeletesOnlyWhatItListed(t *testing.T) {
 	}{
 		"edited":                       {},
 		"edited after the purge's end": {callOff: true, want: errCalledOff},
-		"created anew":                 {recreate: true, want: fault.ErrOvertaken},
+		"created anew":                 {recreate: true, want: fault.ErrConflict},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWidgets(t)

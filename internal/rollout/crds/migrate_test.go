@@ -233,7 +233,7 @@ func TestMigrateDoesNotTrimIfStorageMovedMeanwhile(t *testing.T) {
 		}
 		return nil
 	}
-	require.ErrorIs(t, w.Migrate(t.Context(), w.name), fault.ErrOvertaken)
+	require.ErrorIs(t, w.Migrate(t.Context(), w.name), fault.ErrConflict)
 	require.Equal(t, []string{"v1", "v2"}, w.live().Status.StoredVersions)
 }
 

@@ -26,7 +26,7 @@ func (c *Client) Purge(ctx context.Context, name string, confirm func(context.Co
 		return Remaining{}, err
 	}
 	// While a purge waits for finalizers, counting is all there is to do.
-	if remaining, err := c.countRemaining(ctx, live); !errors.Is(err, fault.ErrOvertaken) {
+	if remaining, err := c.countRemaining(ctx, live); !errors.Is(err, fault.ErrConflict) {
 		return remaining, err
 	}
 	if err := c.deleteAll(ctx, live, &guard{check: confirm}); err != nil {
@@ -77,7 +77,7 @@ func (c *Client) delete(ctx context.Context, live definition, resource *metav1.O
 	return err
 }
 
-// countRemaining returns fault.ErrOvertaken at the first resource that is not being deleted.
+// countRemaining returns fault.ErrConflict at the first resource that is not being deleted.
 func (c *Client) countRemaining(ctx context.Context, live definition) (Remaining, error) {
 	version := live.readable()
 	remaining := Remaining{resources: c.metadata.Resource(live.resource(version))}
@@ -95,7 +95,7 @@ func (c *Client) countRemaining(ctx context.Context, live definition) (Remaining
 
 func (r *Remaining) add(resource *metav1.ObjectMeta) error {
 	if resource.DeletionTimestamp == nil {
-		return fault.ErrOvertaken // No event would come to end a wait for it.
+		return fault.ErrConflict // No event would come to end a wait for it.
 	}
 	r.Count++
 	if len(r.Examples) < maxExamples {

@@ -28,7 +28,7 @@ type Remaining struct {
 
 // Wait follows one watch, and returns nil when Purge should be called again: at
 // once when all resources are gone or a new one appears, and a few seconds after
-// some have gone. If the server ends the watch, it returns fault.ErrOvertaken.
+// some have gone. If the server ends the watch, it returns fault.ErrConflict.
 func (r Remaining) Wait(ctx context.Context) error {
 	if r.Count == 0 {
 		return nil
@@ -48,7 +48,7 @@ func (r Remaining) Wait(ctx context.Context) error {
 			case ctx.Err() != nil: // That closes the watch.
 				return ctx.Err()
 			case !open:
-				return fault.ErrOvertaken
+				return fault.ErrConflict
 			case event.Type == watch.Error:
 				return watchError(apierrors.FromObject(event.Object))
 			case event.Type == watch.Added:
@@ -66,7 +66,7 @@ func (r Remaining) Wait(ctx context.Context) error {
 
 func watchError(err error) error {
 	if apierrors.IsResourceExpired(err) {
-		return fault.ErrOvertaken
+		return fault.ErrConflict
 	}
 	return err
 }

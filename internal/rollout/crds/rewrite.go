@@ -112,7 +112,7 @@ func (c *Client) rewrite(ctx context.Context, live definition, resource *metav1.
 	return patch()
 }
 
-// checkProgress returns fault.ErrOvertaken if the CRD has changed, or if etcd
+// checkProgress returns fault.ErrConflict if the CRD has changed, or if etcd
 // has lost rewrites. In the second case it clears p, so that no call resumes it.
 func (c *Client) checkProgress(ctx context.Context, live definition, p *progress) error {
 	if err := c.checkUnchanged(ctx, live); err != nil {
@@ -131,7 +131,7 @@ func (c *Client) checkProgress(ctx context.Context, live definition, p *progress
 		}
 		if older(current, written) {
 			*p = progress{}
-			return fault.ErrOvertaken
+			return fault.ErrConflict
 		}
 	}
 	p.checkpoint = p.latest

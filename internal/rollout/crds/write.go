@@ -41,7 +41,7 @@ func (c *Client) Write(
 			return err
 		}
 		if !found || !prepared.sameSpec(ch.live) {
-			return fault.ErrOvertaken
+			return fault.ErrConflict
 		}
 	}
 	if err := c.enforce(ctx, ch, safety); err != nil {

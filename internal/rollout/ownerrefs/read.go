@@ -164,7 +164,7 @@ func (c *Client) listCustom(ctx context.Context, crd *live.Object) (found []*Dep
 	if err != nil {
 		return nil, err
 	}
-	return nil, fault.ErrOvertaken // Its versions have just changed.
+	return nil, fault.ErrConflict // Its versions have just changed.
 }
 
 func (c *Client) list(ctx context.Context, kind schema.GroupKind, resource schema.GroupVersionResource) ([]*Dependent, error) {
