@@ -123,7 +123,7 @@ func (s *session) manifest(ctx context.Context, ref name.Reference) (*manifest, 
 	// The library does not check a manifest that was asked for by tag, or that is served as schema 1.
 	claimed, digest := ref.Identifier(), digestOf(got.Manifest)
 	if !digestPattern.MatchString(claimed) {
-		claimed = s.transport.lastAnswer.Load().Header.Get("Docker-Content-Digest")
+		claimed = s.transport.lastAnswer.Load().header.Get("Docker-Content-Digest")
 	}
 	parsed := &manifest{}
 	malformed := json.Unmarshal(got.Manifest, parsed) != nil

@@ -53,13 +53,13 @@ func (s *session) do(ctx context.Context, call func() error) error {
 	if s.hasLogins && (status == http.StatusForbidden || status == http.StatusNotFound) {
 		// Some registries hide private repositories from strangers, and challenge only at their root.
 		if _, pingErr := transport.Ping(ctx, s.repository.Registry, s.transport); pingErr == nil {
-			status = s.transport.lastAnswer.Load().StatusCode
+			status = s.transport.lastAnswer.Load().status
 		}
 	}
 	if status != http.StatusUnauthorized {
 		return registryFault(err)
 	}
-	return s.tryLogins(ctx, challenged{s.transport, s.transport.lastAnswer.Load().Header}, call)
+	return s.tryLogins(ctx, challenged{s.transport, s.transport.lastAnswer.Load().header}, call)
 }
 
 // tryLogins ends with an anonymous token, since a stale password should not keep a public image from being pulled.
@@ -143,8 +143,8 @@ func (r blobReader) Read(p []byte) (int, error) {
 
 // statusOf returns the HTTP status that caused err, or 0.
 func statusOf(err error) int {
-	if answer, ok := errors.AsType[*transport.Error](err); ok {
-		return answer.StatusCode
+	if failure, ok := errors.AsType[*transport.Error](err); ok {
+		return failure.StatusCode
 	}
 	return 0
 }

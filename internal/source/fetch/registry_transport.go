@@ -14,11 +14,16 @@ import (
 // registryTransport lies below the Puller of one session. It chooses between HTTPS and plain HTTP,
 // because the library would race the two, and would try plain HTTP after a bad certificate.
 type registryTransport struct {
-	guard  *guard
-	host   string
-	scheme string // set by the session's first request
-	// lastAnswer has the headers that the library does not pass on. Its body is not to be read.
-	lastAnswer atomic.Pointer[http.Response]
+	guard      *guard
+	host       string
+	scheme     string // set by the session's first request
+	lastAnswer atomic.Pointer[answer]
+}
+
+// answer is what the library does not pass on of a response.
+type answer struct {
+	status int
+	header http.Header
 }
 
 // RoundTrip implements http.RoundTripper.
@@ -46,7 +51,7 @@ func (t *registryTransport) RoundTrip(req *http.Request) (*http.Response, error)
 	case path.Base(path.Dir(first.URL.Path)) != "blobs":
 		resp.Body = limitDocument(resp.Body, "the manifest")
 	}
-	t.lastAnswer.Store(resp)
+	t.lastAnswer.Store(&answer{resp.StatusCode, resp.Header})
 	return resp, nil
 }
 
