@@ -2,6 +2,7 @@ package bundle
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
@@ -13,11 +14,21 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 )
 
-// imagePlace is a field that holds an image. Its path gives an entry of a list
+// ImagePlace is a field that holds an image. Its path gives an entry of a list
 // by name, so that it is the same place in two versions of a bundle.
-type imagePlace struct {
+type ImagePlace struct {
 	kind       schema.GroupKind
 	name, path string
+}
+
+// MarshalText makes it a key of a JSON object.
+func (p ImagePlace) MarshalText() ([]byte, error) {
+	return json.Marshal([]string{p.kind.Group, p.kind.Kind, p.name, p.path})
+}
+
+// UnmarshalText reads what MarshalText returned.
+func (p *ImagePlace) UnmarshalText(text []byte) error {
+	return json.Unmarshal(text, &[]*string{&p.kind.Group, &p.kind.Kind, &p.name, &p.path})
 }
 
 // override is an image that a patch with no versions has set.
@@ -40,8 +51,8 @@ func holdsImage(variable tree) bool {
 const maxImagePath = 512
 
 // imagesOf finds images by the names of their fields, so in custom resources too.
-func imagesOf(m *manifest) map[imagePlace]string {
-	images := map[imagePlace]string{}
+func imagesOf(m *manifest) map[ImagePlace]string {
+	images := map[ImagePlace]string{}
 	if m.kind() == kindCRD {
 		return images
 	}
@@ -54,7 +65,7 @@ func imagesOf(m *manifest) map[imagePlace]string {
 			field := strings.TrimPrefix(where+"."+key, ".")
 			isImage := key == "image" || key == "value" && holdsImage(t) || key == "reference" && strings.HasSuffix(where, ".image")
 			if image, ok := value.(string); ok && isImage && image != "" {
-				images[imagePlace{m.kind(), m.GetName(), field}] = image
+				images[ImagePlace{m.kind(), m.GetName(), field}] = image
 			}
 			if child, ok := value.(tree); ok {
 				visit(field, child)
@@ -98,13 +109,13 @@ func (r *renderer) recordOverrides(index int, patch v1alpha1.Patch, before, afte
 // has changed since previous. The new version would be reported as installed,
 // and what runs would be the image that was chosen for the old one.
 func (r *Rendered) CheckUpgrade(previous *Rendered) error {
-	places := slices.SortedFunc(maps.Keys(r.overrides), func(a, b imagePlace) int {
+	places := slices.SortedFunc(maps.Keys(r.overrides), func(a, b ImagePlace) int {
 		return cmp.Or(cmp.Compare(r.overrides[a].patch, r.overrides[b].patch),
 			cmp.Compare(a.kind.String(), b.kind.String()), cmp.Compare(a.name, b.name), cmp.Compare(a.path, b.path))
 	})
-	earlier := slices.Collect(maps.Values(previous.shippedImages))
+	earlier := slices.Collect(maps.Values(previous.ShippedImages))
 	for _, place := range places {
-		was, is := previous.shippedImages[place], r.shippedImages[place]
+		was, is := previous.ShippedImages[place], r.ShippedImages[place]
 		var change string
 		switch {
 		case is == was || is == r.overrides[place].image:

@@ -49,11 +49,13 @@ type Rendered struct {
 	// Warnings say what was skipped, converted or changed, in a stable order.
 	Warnings []string
 
-	// shippedImages are the images before any mirror or setting, and overrides those that patches set.
-	shippedImages map[imagePlace]string
-	overrides     map[imagePlace]override
-	// private holds the values that Conceal hides.
-	private []string
+	// ShippedImages are the images before any mirror or setting.
+	ShippedImages map[ImagePlace]string
+	// Private holds the values that Conceal hides.
+	Private []string
+
+	// overrides are the images that patches set.
+	overrides map[ImagePlace]override
 }
 
 // Object is ready for server-side apply: it has no status, no metadata that a
@@ -73,7 +75,7 @@ type Object struct {
 // Phase orders the objects of a rollout.
 type Phase int
 
-// The phases, in order.
+// The phases, in order. Stored manifests hold these numbers.
 const (
 	// PhaseDefinitions holds Namespaces and CRDs.
 	PhaseDefinitions Phase = iota
@@ -91,10 +93,10 @@ const (
 type Certificate struct {
 	// Secret is the name of a kubernetes.io/tls Secret in the install
 	// namespace, with the keys tls.crt, tls.key and ca.crt.
-	Secret string
+	Secret string `json:"secret"`
 	// DNSNames are those of the Service that presents the certificate.
-	DNSNames []string
+	DNSNames []string `json:"dnsNames"`
 	// Optional is set where an OpenShift annotation asks for the certificate.
 	// A Secret of that name that someone else made is then left alone.
-	Optional bool
+	Optional bool `json:"optional,omitempty"`
 }

@@ -22,7 +22,7 @@ const (
 // the bundle's Secrets. An API server or a webhook may quote any of them.
 func (r *Rendered) Conceal(message string) string {
 	var forms []string
-	for _, value := range r.private {
+	for _, value := range r.Private {
 		inJSON, _ := json.Marshal(value)
 		for _, quoted := range []string{`"` + value + `"`, strconv.Quote(value), string(inJSON)} {
 			if len(value) < minHidden {

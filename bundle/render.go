@@ -28,8 +28,8 @@ type renderer struct {
 	awaited []*manifest
 	// unpatched holds each object that a patch has changed, as it was before the first.
 	unpatched     map[identity]*manifest
-	shippedImages map[imagePlace]string
-	overrides     map[imagePlace]override
+	shippedImages map[ImagePlace]string
+	overrides     map[ImagePlace]override
 	private       []string
 	warnings      []string
 }
@@ -53,7 +53,7 @@ func (b *Bundle) Render(options Options) (*Rendered, error) {
 	r := &renderer{
 		Options: options, bundle: b, csv: b.csv, warnings: slices.Clone(b.warnings),
 		objects: map[identity]*manifest{}, certificates: map[string]*Certificate{}, secrets: map[string]string{},
-		unpatched: map[identity]*manifest{}, shippedImages: map[imagePlace]string{}, overrides: map[imagePlace]override{},
+		unpatched: map[identity]*manifest{}, shippedImages: map[ImagePlace]string{}, overrides: map[ImagePlace]override{},
 	}
 	r.Version = cmp.Or(r.Version, b.Version)
 	r.Namespace = cmp.Or(r.Namespace, b.DefaultNamespace(r.Name))
@@ -204,7 +204,7 @@ func (r *renderer) all(kinds ...schema.GroupKind) []*manifest {
 func (r *renderer) warn(warning string) { r.warnings = append(r.warnings, warning) }
 
 func (r *renderer) result() *Rendered {
-	rendered := &Rendered{shippedImages: r.shippedImages, overrides: r.overrides, private: r.privateValues()}
+	rendered := &Rendered{ShippedImages: r.shippedImages, overrides: r.overrides, Private: r.privateValues()}
 	if r.csv != nil {
 		_, rendered.NamespaceLabels = r.csv.suggestion()
 	}

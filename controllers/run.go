@@ -1,4 +1,4 @@
-// Package controllers holds Waybill's three reconcilers. Each observes, decides,
+// Package controllers runs Waybill's three reconcilers. Each observes, decides,
 // acts, and then writes status once, from one pure function.
 //
 //   - The Catalog reconciler keeps each catalog's index loaded.
@@ -13,6 +13,10 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -85,7 +89,7 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	if err != nil {
 		return fmt.Errorf("setting up the controllers: %w", err)
 	}
-	if err := cmp.Or(
+	if err := errors.Join(
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("ping", healthz.Ping),
 		s.wire(ctx, mgr),
@@ -97,7 +101,8 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 
 func newScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
-	_ = cmp.Or(v1alpha1.AddToScheme(scheme), corev1.AddToScheme(scheme)) // Neither can fail.
+	utilruntime.Must(v1alpha1.AddToScheme(scheme))
+	utilruntime.Must(corev1.AddToScheme(scheme))
 	return scheme
 }
 
@@ -106,12 +111,16 @@ func (s *system) managerOptions() manager.Options {
 	if s.options.MetricsSecure {
 		serving.SecureServing, serving.FilterProvider = true, filters.WithAuthenticationAndAuthorization
 	}
+	stored, _ := labels.NewRequirement(v1alpha1.StoreOwnerKey, selection.Exists, nil) // The key is valid.
 	return manager.Options{
 		Scheme:         newScheme(),
 		MapperProvider: staticMapper,
 		Cache: cache.Options{
 			DefaultTransform:         cache.TransformStripManagedFields(),
 			DefaultWatchErrorHandler: s.watchFailed,
+			ByObject: map[client.Object]cache.ByObject{
+				&corev1.Secret{}: {Namespaces: map[string]cache.Config{s.options.Namespace: {}}, Label: labels.NewSelector().Add(*stored)},
+			},
 		},
 		// No reconcile may act on a state older than its own last write.
 		Client:                        client.Options{Cache: &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}, FieldOwner: "waybill"},

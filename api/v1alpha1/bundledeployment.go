@@ -31,11 +31,22 @@ type BundleDeployment struct {
 }
 
 // BundleDeploymentSpec names a bundle, and says how to install it.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.installationName) == has(oldSelf.installationName)",message="installationName cannot be changed"
 type BundleDeploymentSpec struct {
 	// Where the bundle is fetched from: exactly one of image, http, configMaps
 	// and catalog. An image or a URL is fetched once, and again when it is edited.
 	// +kubebuilder:validation:XValidation:rule="[has(self.image), has(self.http), has(self.configMaps), has(self.catalog)].exists_one(x, x)",message="set exactly one of image, http, configMaps and catalog"
 	Source BundleSource `json:"source"`
+
+	// The name that objects, the field manager and stored releases go by. The
+	// default is the BundleDeployment's. Given another's, it takes over from that
+	// one, with no restart, when that one is deleted.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="installationName cannot be changed"
+	// +optional
+	InstallationName string `json:"installationName,omitempty"`
 
 	// What the catalog said of the bundle. An Operator sets it.
 	// +optional
@@ -112,7 +123,15 @@ type BundleDeploymentStatus struct {
 	// +optional
 	Installed *Release `json:"installed,omitempty"`
 
-	// The rollout that is under way or has failed.
+	// What the spec asks for, while it is loading or refused. Nothing has been written for it.
+	// +optional
+	Request *Request `json:"request,omitempty"`
+
+	// The release that has begun to be written, until it is the installed one.
+	// +optional
+	Rollout *Rollout `json:"rollout,omitempty"`
+
+	// The request or, where there is none, the rollout.
 	// +optional
 	Attempted *Attempt `json:"attempted,omitempty"`
 
@@ -153,6 +172,10 @@ type Release struct {
 	// +optional
 	Version string `json:"version,omitempty"`
 
+	// The digest of its stored manifest: the objects that a repair or a rollback applies.
+	// +optional
+	Manifest string `json:"manifest,omitempty"`
+
 	// The install namespace.
 	Namespace string `json:"namespace"`
 
@@ -176,47 +199,6 @@ type ReleaseSpec struct {
 	// +optional
 	Install InstallSettings `json:"install,omitzero"`
 }
-
-// Attempt is a rollout that has not succeeded yet.
-type Attempt struct {
-	// The hash of the source and settings that it is for.
-	Hash string `json:"hash"`
-
-	// The digest of the content, once that is fetched.
-	// +optional
-	Digest string `json:"digest,omitempty"`
-
-	// The generation that last asked for it.
-	Generation int64 `json:"generation"`
-
-	// When its deadline began to run.
-	StartTime metav1.Time `json:"startTime"`
-
-	// How it stands.
-	Outcome Outcome `json:"outcome"`
-
-	// Why it was refused or failed.
-	// +optional
-	Reason string `json:"reason,omitempty"`
-
-	// The same, for people.
-	// +optional
-	Message string `json:"message,omitempty"`
-}
-
-// Outcome says how an Attempt stands.
-type Outcome string
-
-// The outcomes. Nothing has been applied for an attempt that is Preparing or Refused.
-const (
-	OutcomePreparing   Outcome = "Preparing"
-	OutcomeRefused     Outcome = "Refused"
-	OutcomeProgressing Outcome = "Progressing"
-	OutcomePaused      Outcome = "Paused"
-	OutcomeFailed      Outcome = "Failed"
-	OutcomeRollingBack Outcome = "RollingBack"
-	OutcomeRolledBack  Outcome = "RolledBack"
-)
 
 // UnhealthyObject is an applied object that is missing or not available.
 type UnhealthyObject struct {

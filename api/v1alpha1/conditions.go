@@ -80,6 +80,8 @@ const (
 	ReasonDeadlineExceeded      = "DeadlineExceeded"
 	ReasonRolledBack            = "RolledBack"
 	ReasonRollbackRefused       = "RollbackRefused"
+	ReasonRollbackFailed        = "RollbackFailed"
+	ReasonManifestLost          = "ManifestLost"
 	ReasonUnknownFormat         = "UnknownFormat"
 )
 

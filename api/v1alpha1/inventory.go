@@ -21,8 +21,7 @@ type Inventory struct {
 	// +optional
 	Awaited []string `json:"awaited,omitempty"`
 
-	// The digests of the bundles that may be stored in Secrets. While any other
-	// than the installed one is listed, the store is due to be swept.
+	// The digests of the bundles that are stored in Secrets.
 	// +listType=atomic
 	// +optional
 	Stored []string `json:"stored,omitempty"`

@@ -16,6 +16,11 @@ const (
 	// FirstCatalogAnnotation is the Catalog that a dependency was chosen in.
 	FirstCatalogAnnotation = "waybill.dev/first-catalog"
 
+	// RetryAnnotation is set by a person, on an Operator or on a BundleDeployment that
+	// has none. Each new value has a release that was rolled back tried once more,
+	// and gives a rollout under way a new deadline.
+	RetryAnnotation = "waybill.dev/retry"
+
 	// UninstallFinalizer is on an Operator and on a BundleDeployment while objects
 	// may have been applied for it.
 	UninstallFinalizer = "waybill.dev/uninstall"

@@ -524,6 +524,17 @@ spec:
                     object with uninstall: KeepData and create it again'
                   rule: '(has(self.__namespace__) ? self.__namespace__ : "") == (has(oldSelf.__namespace__)
                     ? oldSelf.__namespace__ : "")'
+              installationName:
+                description: |-
+                  The name that objects, the field manager and stored releases go by. The
+                  default is the BundleDeployment's. Given another's, it takes over from that
+                  one, with no restart, when that one is deleted.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+                x-kubernetes-validations:
+                - message: installationName cannot be changed
+                  rule: self == oldSelf
               paused:
                 description: Stops rollouts and drift repair. Status, certificates
                   and deletion go on.
@@ -663,13 +674,16 @@ spec:
             required:
             - source
             type: object
+            x-kubernetes-validations:
+            - message: installationName cannot be changed
+              rule: has(self.installationName) == has(oldSelf.installationName)
           status:
             default:
               observedGeneration: -1
             description: What is installed, and the rollout under way.
             properties:
               attempted:
-                description: The rollout that is under way or has failed.
+                description: The request or, where there is none, the rollout.
                 properties:
                   digest:
                     description: The digest of the content, once that is fetched.
@@ -771,6 +785,10 @@ spec:
                   hash:
                     description: A hash of the source and the settings.
                     type: string
+                  manifest:
+                    description: 'The digest of its stored manifest: the objects that
+                      a repair or a rollback applies.'
+                    type: string
                   namespace:
                     description: The install namespace.
                     type: string
@@ -861,9 +879,7 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   stored:
-                    description: |-
-                      The digests of the bundles that may be stored in Secrets. While any other
-                      than the installed one is listed, the store is due to be swept.
+                    description: The digests of the bundles that are stored in Secrets.
                     items:
                       type: string
                     type: array
@@ -877,6 +893,10 @@ spec:
                         type: string
                       hash:
                         description: A hash of the source and the settings.
+                        type: string
+                      manifest:
+                        description: 'The digest of its stored manifest: the objects
+                          that a repair or a rollback applies.'
                         type: string
                       namespace:
                         description: The install namespace.
@@ -907,6 +927,87 @@ spec:
                   the controller has seen any.
                 format: int64
                 type: integer
+              request:
+                description: What the spec asks for, while it is loading or refused.
+                  Nothing has been written for it.
+                properties:
+                  digest:
+                    description: The digest of the content, once that is fetched.
+                    type: string
+                  generation:
+                    description: The generation that last asked for it.
+                    format: int64
+                    type: integer
+                  hash:
+                    description: The hash of the source and settings that it is for.
+                    type: string
+                  message:
+                    description: The same, for people.
+                    type: string
+                  reason:
+                    description: Why it was refused or failed.
+                    type: string
+                  startTime:
+                    description: When its deadline began to run.
+                    format: date-time
+                    type: string
+                  state:
+                    description: How it stands.
+                    type: string
+                required:
+                - generation
+                - hash
+                - startTime
+                - state
+                type: object
+              rollout:
+                description: The release that has begun to be written, until it is
+                  the installed one.
+                properties:
+                  digest:
+                    description: The digest of the content, once that is fetched.
+                    type: string
+                  generation:
+                    description: The generation that last asked for it.
+                    format: int64
+                    type: integer
+                  hash:
+                    description: The hash of the source and settings that it is for.
+                    type: string
+                  message:
+                    description: The same, for people.
+                    type: string
+                  reason:
+                    description: Why it was refused or failed.
+                    type: string
+                  retry:
+                    description: The value that the annotation waybill.dev/retry had
+                      when it began.
+                    type: string
+                  rollbackFailure:
+                    description: Why its rollback has failed.
+                    type: string
+                  rollbackTime:
+                    description: When the deadline of its rollback began to run.
+                    format: date-time
+                    type: string
+                  startTime:
+                    description: When its deadline began to run.
+                    format: date-time
+                    type: string
+                  state:
+                    description: How it stands.
+                    type: string
+                  step:
+                    description: 'How far it, or its rollback, has come: Apply, BecomeHealthy
+                      or Prune.'
+                    type: string
+                required:
+                - generation
+                - hash
+                - startTime
+                - state
+                type: object
               unhealthy:
                 description: The objects that keep Healthy from being True. At most
                   20 are listed.

@@ -41,3 +41,6 @@ func Status(err error) metav1.Status {
 	}
 	return metav1.Status{}
 }
+
+// Of gives a reason to any error. It is nil for nil.
+func Of(err error) *Error { return As(API(err, "reconciling")) }

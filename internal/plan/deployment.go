@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -170,14 +169,14 @@ func (p *planner) deploymentOf(b *placement, settings v1alpha1.InstallSettings, 
 	if b.pinned {
 		deployment.Spec.Bundle.Digest = b.digest
 	}
-	if p.onlyForbidsPlainHTTP(&deployment.Spec) {
-		deployment.Spec.Source = *p.deployment.Spec.Source.DeepCopy()
-	}
 	var inherited string
 	if b == p.installed && installedOn(p.deployment) == nil {
 		inherited = b.digest // This BundleDeployment takes the place of the one that fetched it.
 	}
 	deployment.Annotations = release.Annotations(&deployment.Spec, inherited)
+	if retry := p.op.Annotations[v1alpha1.RetryAnnotation]; retry != "" {
+		deployment.Annotations[v1alpha1.RetryAnnotation] = retry
+	}
 	if p.record != nil {
 		deployment.Annotations[v1alpha1.ResumedAnnotation] = p.record.String()
 	}
@@ -193,21 +192,6 @@ func (p *planner) deploymentOf(b *placement, settings v1alpha1.InstallSettings, 
 		deployment.Annotations[v1alpha1.TargetAnnotation] = route.Target.Bundle.Version.String()
 	}
 	return deployment
-}
-
-// onlyForbidsPlainHTTP reports whether writing spec would do nothing but take
-// insecure from a rollout that was rolled back. That one fetches nothing more, and
-// any edit of its spec would have it tried again.
-func (p *planner) onlyForbidsPlainHTTP(spec *v1alpha1.BundleDeploymentSpec) bool {
-	if p.deployment == nil || spec.Source.Image == nil || spec.Source.Image.Insecure {
-		return false
-	}
-	if attempt := p.deployment.Status.Attempted; attempt == nil || !release.GivenUp(attempt, p.deployment.Generation) {
-		return false
-	}
-	relaxed := spec.DeepCopy()
-	relaxed.Source.Image.Insecure = true
-	return equality.Semantic.DeepEqual(relaxed, &p.deployment.Spec)
 }
 
 // settingsInForce are those that the BundleDeployment was last given.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -96,9 +95,9 @@ func (p *planner) started() bool {
 	if p.rolling.same(p.applied()) {
 		return true
 	}
-	attempt := p.deployment.Status.Attempted
-	return attempt != nil && release.GivenUp(attempt, p.deployment.Generation) &&
-		equality.Semantic.DeepEqual(p.deploymentOf(p.rolling, p.op.Spec.Install.InstallSettings, nil).Spec, p.deployment.Spec)
+	wanted := p.deploymentOf(p.rolling, p.op.Spec.Install.InstallSettings, nil)
+	wanted.Status = p.deployment.Status
+	return release.GivenUp(wanted)
 }
 
 func (p *planner) paused(hop resolver.Choice) Obstacle {

@@ -195,7 +195,7 @@ func (s *stage) begin() {
 		Spec: v1alpha1.ReleaseSpec{Source: spec.Source, Bundle: spec.Bundle, Install: spec.Install},
 	}
 	status.Inventory = &v1alpha1.Inventory{Target: rel}
-	status.Attempted = &v1alpha1.Attempt{Hash: rel.Hash, Digest: digest, Generation: s.deployment.Generation, Outcome: v1alpha1.OutcomeProgressing}
+	status.Attempted = &v1alpha1.Attempt{Progress: v1alpha1.Progress{Hash: rel.Hash, Digest: digest, Generation: s.deployment.Generation}, Outcome: v1alpha1.OutcomeProgressing}
 }
 
 func (s *stage) finish() {

@@ -18,24 +18,24 @@ func Annotations(spec *v1alpha1.BundleDeploymentSpec, inherited string) map[stri
 	return annotations
 }
 
-// EditedByOthers reports whether someone other than its Operator has changed what deployment installs.
-func EditedByOthers(deployment *v1alpha1.BundleDeployment) bool {
-	hash, vouched := deployment.Annotations[v1alpha1.SpecHashAnnotation]
-	return vouched && metav1.GetControllerOf(deployment) != nil && hash != SpecHash(&deployment.Spec)
+// EditedByOthers reports whether someone other than its Operator has changed what bd installs.
+func EditedByOthers(bd *v1alpha1.BundleDeployment) bool {
+	hash, vouched := bd.Annotations[v1alpha1.SpecHashAnnotation]
+	return vouched && metav1.GetControllerOf(bd) != nil && hash != SpecHash(&bd.Spec)
 }
 
-// InheritedDigest returns the digest that deployment was given for the spec that it has now, or "".
-func InheritedDigest(deployment *v1alpha1.BundleDeployment) string {
-	if b := deployment.Spec.Bundle; b != nil && b.Digest != "" {
+// InheritedDigest returns the digest that bd was given for the spec that it has now, or "".
+func InheritedDigest(bd *v1alpha1.BundleDeployment) string {
+	if b := bd.Spec.Bundle; b != nil && b.Digest != "" {
 		return b.Digest
 	}
-	return LostDigest(deployment)
+	return LostDigest(bd)
 }
 
 // LostDigest returns the digest that the BundleDeployment had installed whose
-// place deployment takes, while it has the spec that it was made with. Else it is "".
-func LostDigest(deployment *v1alpha1.BundleDeployment) string {
-	if hash, digest, _ := strings.Cut(deployment.Annotations[v1alpha1.StoredAnnotation], "@"); hash == SpecHash(&deployment.Spec) {
+// place bd takes, while it has the spec that it was made with. Else it is "".
+func LostDigest(bd *v1alpha1.BundleDeployment) string {
+	if hash, digest, _ := strings.Cut(bd.Annotations[v1alpha1.StoredAnnotation], "@"); hash == SpecHash(&bd.Spec) {
 		return digest
 	}
 	return ""

@@ -36,11 +36,11 @@ func SpecHash(spec *v1alpha1.BundleDeploymentSpec) string {
 	return shorthash.Of(data)
 }
 
-// New describes the content b, fetched for deployment's spec. occupied is
+// New describes the content b, fetched for bd's spec. occupied is
 // the namespace of an earlier release, which an operator never moves out of.
-func New(deployment *v1alpha1.BundleDeployment, b *bundle.Bundle, digest, occupied string) *v1alpha1.Release {
-	spec := deployment.Spec.DeepCopy()
-	name, version := deployment.Name, b.Version
+func New(bd *v1alpha1.BundleDeployment, b *bundle.Bundle, digest, occupied string) *v1alpha1.Release {
+	spec := bd.Spec.DeepCopy()
+	name, version := Installation(bd), b.Version
 	if spec.Bundle != nil {
 		name, version = spec.Bundle.Package, spec.Bundle.Version
 	}
@@ -63,7 +63,13 @@ func SameBundle(spec *v1alpha1.BundleDeploymentSpec, release *v1alpha1.Release) 
 	return release.Hash == SpecHash(&v1alpha1.BundleDeploymentSpec{Source: spec.Source, Bundle: spec.Bundle, Install: release.Spec.Install})
 }
 
-// GivenUp reports whether a rollback of attempt has begun, and no later generation has asked for another try.
-func GivenUp(attempt *v1alpha1.Attempt, generation int64) bool {
-	return (attempt.Outcome == v1alpha1.OutcomeRollingBack || attempt.Outcome == v1alpha1.OutcomeRolledBack) && attempt.Generation == generation
+// Predecessor returns the release that next is an upgrade from. It is nil for a
+// first install, and where next only changes the settings of installed or target.
+func Predecessor(next, installed, target *v1alpha1.Release) *v1alpha1.Release {
+	for _, release := range []*v1alpha1.Release{installed, target} {
+		if release != nil && next.Digest == release.Digest {
+			return nil
+		}
+	}
+	return cmp.Or(installed, target)
 }

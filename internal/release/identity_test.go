@@ -36,3 +36,22 @@ paused: true
 uninstall: Purge`))
 	assert.NotEqual(t, hashOf(t, "source: {http: {url: 'https://h/f?v=1'}}"), hashOf(t, "source: {http: {url: 'https://h/f?v=2'}}"))
 }
+
+func TestPredecessor(t *testing.T) {
+	of := func(ref, digest string) *v1alpha1.Release {
+		source := v1alpha1.BundleSource{Source: v1alpha1.Source{Image: &v1alpha1.ImageSource{Ref: ref}}}
+		return &v1alpha1.Release{Hash: SpecHash(&v1alpha1.BundleDeploymentSpec{Source: source}), Digest: digest, Spec: v1alpha1.ReleaseSpec{Source: source}}
+	}
+	a, b, c := of("a", "1"), of("b", "2"), of("c", "3")
+	for name, row := range map[string]struct{ next, installed, target, want *v1alpha1.Release }{
+		"a first install":               {a, nil, nil, nil},
+		"an upgrade":                    {b, a, nil, a},
+		"past a failed upgrade":         {c, a, b, a},
+		"past a failed first install":   {b, nil, a, a},
+		"settings of what is installed": {a, a, b, nil},
+		"settings of a failed upgrade":  {b, a, b, nil},
+		"other content from one source": {of("a", "4"), a, nil, a},
+	} {
+		assert.Same(t, row.want, Predecessor(row.next, row.installed, row.target), name)
+	}
+}

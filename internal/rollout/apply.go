@@ -1,11 +1,12 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"sync"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
+	"github.com/waybill-dev/waybill/internal/background"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout/certs"
@@ -31,11 +33,12 @@ type Wait struct {
 
 // Apply writes, phase by phase, those of the manifest's objects that the
 // inventory lists and that are not in sync. It notes each write in the
-// inventory, also when it goes on to fail.
-func (e *Engine) Apply(ctx context.Context, m *Manifest, inventory *v1alpha1.Inventory, deployment *v1alpha1.BundleDeployment) (Wait, error) {
+// inventory, also when it goes on to fail. The error is background.ErrRunning while a CRD is being checked.
+func (e *Engine) Apply(ctx context.Context, jobs *background.Scope, m *Manifest, bd *v1alpha1.BundleDeployment) (Wait, error) {
+	inventory := bd.Status.Inventory
 	a := &application{
-		Engine: e, Manifest: m, writer: e.writerFor(m), inventory: inventory,
-		crdSafety: deployment.Spec.Upgrade.CRDSafety, record: recordOf(deployment, m.Release),
+		Engine: e, jobs: jobs, Manifest: m, writer: e.writerFor(m), inventory: inventory,
+		crdSafety: bd.Spec.Upgrade.CRDSafety, record: recordOf(bd, m.Release),
 		certificates: map[string]certs.State{},
 	}
 	pending := a.pending(ctx)
@@ -53,8 +56,10 @@ func (e *Engine) Apply(ctx context.Context, m *Manifest, inventory *v1alpha1.Inv
 		if phase == bundle.PhaseResources && len(due) > 0 && inventory.Target != nil {
 			failure = e.removalFor(ctx, m.Owner, pruning, m.Release.Spec.Bundle).pruneTraffic(ctx, inventory)
 		}
+		sendErr := a.sendAll(ctx, due)
+		failure = firstFailure(failure, sendErr, a.gateErr)
 		// A rollout stops at its first failure. A repair mends whatever it can.
-		if failure = cmp.Or(failure, a.sendAll(ctx, due), a.gateErr); failure != nil && inventory.Target != nil {
+		if failure != nil && inventory.Target != nil {
 			break
 		}
 	}
@@ -70,6 +75,7 @@ func (e *Engine) Apply(ctx context.Context, m *Manifest, inventory *v1alpha1.Inv
 type application struct {
 	*Engine
 	*Manifest
+	jobs         *background.Scope
 	writer       writer
 	inventory    *v1alpha1.Inventory
 	crdSafety    v1alpha1.Enforcement
@@ -100,11 +106,11 @@ func (a *application) pending(ctx context.Context) []*write {
 		}
 		existing, err := a.live.Get(ctx, o.key, o.version)
 		if err != nil {
-			continue // The survey reports it. What serves its kind may be among the others.
+			continue // Observe reports it. What serves its kind may be among the others.
 		}
-		stands := compare(a.Owner, en, existing)
-		if stands == unapplied || stands == drifted && a.repairs.allowed(a.Owner, o.key, a.clock.Now()) {
-			writes = append(writes, &write{object: o, entry: en, existing: existing, repair: stands == drifted})
+		state := compare(a.Owner, en, existing)
+		if state == unapplied || state == drifted && a.repairs.allowed(a.Owner, o.key, a.clock.Now()) {
+			writes = append(writes, &write{object: o, entry: en, existing: existing, repair: state == drifted})
 		}
 	}
 	return writes
@@ -147,6 +153,7 @@ func (a *application) ensureNamespace(ctx context.Context, pending []*write) err
 	if slices.ContainsFunc(a.objects, func(o *object) bool { return o.key == live.Key{GroupKind: live.Namespace, Name: name} }) {
 		namespace.Labels[v1alpha1.ManagedLabel] = v1alpha1.ManagedValue
 	}
+	log.FromContext(ctx).Info("Creating the namespace, unless it exists", "namespace", name)
 	_, err := a.core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		return nil
@@ -175,11 +182,14 @@ func (a *application) sendAll(ctx context.Context, due []*write) error {
 		a.sent(w)
 		return nil
 	}
-	return cmp.Or(each(first, send), each(bindings, send))
+	firstErr := each(first, send)
+	bindingErr := each(bindings, send)
+	return firstFailure(firstErr, bindingErr)
 }
 
 func (a *application) sent(w *write) {
-	if w.done = true; w.repair {
+	w.done = true
+	if w.repair {
 		a.repairs.note(a.Owner, w.key, w.existing, a.clock.Now())
 	}
 }

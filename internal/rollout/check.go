@@ -37,7 +37,7 @@ func (e *Engine) Check(ctx context.Context, m *Manifest, inventory *v1alpha1.Inv
 			return err
 		}
 	}
-	return e.reserved.take(m)
+	return e.reserved.take(ctx, m)
 }
 
 // preflight is what the checks share.

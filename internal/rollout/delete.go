@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -97,6 +99,7 @@ func (r removal) holdWorkloads(ctx context.Context, objects []held) error {
 }
 
 func (r removal) deleteOne(ctx context.Context, o held) error {
+	log.FromContext(ctx).Info("Deleting an object", "object", o.Key.String())
 	if o.Releasing() {
 		return r.writer.removeReleaseFinalizer(ctx, o)
 	}

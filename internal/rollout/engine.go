@@ -7,8 +7,12 @@
 package rollout
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"sync"
+
+	"github.com/waybill-dev/waybill/internal/background"
 
 	"k8s.io/client-go/dynamic"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -30,7 +34,7 @@ type Options struct {
 	Image func(ref string) string
 }
 
-// Engine does the work for any number of owners. Calls for one owner must not overlap.
+// Engine does the work for any number of owners. Calls that write one owner's objects must not overlap.
 type Engine struct {
 	config   *rest.Config
 	live     *live.Cluster
@@ -87,15 +91,21 @@ func each[T any](items []T, do func(T) error) error {
 	for i, item := range items {
 		slots <- struct{}{}
 		group.Go(func() {
-			errs[i] = do(item)
+			errs[i] = background.Recover(func() error { return do(item) })
 			<-slots
 		})
 	}
 	group.Wait()
+	return firstFailure(errs...)
+}
+
+// firstFailure returns the first error. It prefers a real one to background.ErrRunning.
+func firstFailure(errs ...error) (first error) {
 	for _, err := range errs {
-		if err != nil {
+		if err != nil && !errors.Is(err, background.ErrRunning) {
 			return err
 		}
+		first = cmp.Or(first, err)
 	}
-	return nil
+	return first
 }

@@ -1,17 +1,16 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
-
-// InventoryFormat is the newest format of Inventory that this release reads, and the one it writes.
-const InventoryFormat = 1
 
 // entry is an inventory's record of one object.
 type entry = v1alpha1.InventoryObject
@@ -39,21 +38,30 @@ func covers(en *entry, o *object) bool {
 	return en != nil && (en.Content == o.content || en.Frozen)
 }
 
-// RecordedIn reports whether the inventory wants exactly the manifest's objects.
-func (m *Manifest) RecordedIn(inventory *v1alpha1.Inventory) bool {
+// Differences names the objects that the inventory wants otherwise than m has them, or is "".
+func (m *Manifest) Differences(inventory *v1alpha1.Inventory) string {
 	entries := byKey(inventory)
+	var differing []string
 	for _, o := range m.objects {
 		if !covers(entries[o.key], o) {
-			return false
+			differing = append(differing, o.key.String())
 		}
 		delete(entries, o.key)
 	}
-	for _, en := range entries {
-		if en.Content != "" {
-			return false
+	for key, en := range entries {
+		if !leftover(en) {
+			differing = append(differing, key.String())
 		}
 	}
-	return slices.Equal(m.awaited, inventory.Awaited)
+	slices.Sort(differing)
+	return list(differing)
+}
+
+// Inventory returns one that wants m's objects and no others.
+func (m *Manifest) Inventory() *v1alpha1.Inventory {
+	inventory := &v1alpha1.Inventory{Format: release.InventoryFormat}
+	m.Record(inventory)
+	return inventory
 }
 
 // Record makes the inventory want the manifest's objects, and keeps the others
@@ -77,7 +85,7 @@ func (m *Manifest) Record(inventory *v1alpha1.Inventory) {
 			objects = append(objects, old)
 		}
 	}
-	inventory.Objects, inventory.Awaited = objects, m.awaited
+	inventory.Objects, inventory.Awaited = objects, m.Awaited
 }
 
 // strays returns the objects that the owner applied and that the inventory
@@ -96,20 +104,29 @@ func (e *Engine) listStrays(ctx context.Context, owner string, inventory *v1alph
 	}
 }
 
-// FreezeCRDs sets whether the CRDs that exist are left as they are. A rollback freezes them.
-func FreezeCRDs(inventory *v1alpha1.Inventory, frozen bool) {
+// FreezeCRDs has the CRDs that exist left as they are, as a rollback does.
+func FreezeCRDs(inventory *v1alpha1.Inventory) {
 	for i := range inventory.Objects {
-		if en := &inventory.Objects[i]; locate(en).GroupKind == live.CRD && en.Frozen != frozen {
-			en.Frozen = frozen
-			if !frozen {
-				en.Fields = "" // It does not hold the content that the entry names.
-			}
+		if en := &inventory.Objects[i]; locate(en).GroupKind == live.CRD {
+			en.Frozen = true
 		}
 	}
 }
 
+// InventoryForRollout returns a copy of bd's inventory, or an empty one, with no CRD frozen.
+func InventoryForRollout(bd *v1alpha1.BundleDeployment) *v1alpha1.Inventory {
+	inventory := cmp.Or(bd.Status.Inventory.DeepCopy(), &v1alpha1.Inventory{Format: release.InventoryFormat})
+	for i := range inventory.Objects {
+		if en := &inventory.Objects[i]; en.Frozen {
+			en.Frozen, en.Fields = false, "" // It does not hold the content that the entry names.
+		}
+	}
+	return inventory
+}
+
 // Occupied returns the namespace of the workloads that owner already has, or "".
-func (e *Engine) Occupied(owner string) string {
+func (e *Engine) Occupied(ctx context.Context, owner string) string {
+	_, _ = e.live.Get(ctx, live.Key{GroupKind: live.Deployment}, "v1") // It starts the watch. If that fails, so does the check of the release.
 	for _, at := range e.live.OwnedBy(owner) {
 		if at.GroupKind == live.Deployment {
 			return at.Namespace

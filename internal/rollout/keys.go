@@ -93,13 +93,16 @@ func valuesOf(u *unstructured.Unstructured) map[string]string {
 // placeholder matches a value that is there to be replaced.
 var placeholder = regexp.MustCompile(`(?i)^\s*(|\{\}|\[\]|null|<[^<>]*>|todo|placeholder|(change|replace)[-_ ]?(me|it))\s*$`)
 
-// KeptPrefix begins each line that Kept returns.
-const KeptPrefix = "data is kept: "
+// KeptObject is a Secret or a ConfigMap that holds what others wrote.
+type KeptObject struct {
+	live.Key
+	Message string
+}
 
 // Kept names the Secrets and ConfigMaps that are not as the owner's release
 // would have them, because of what others wrote there. It costs no request.
-func (e *Engine) Kept(ctx context.Context, owner string, inventory *v1alpha1.Inventory) []string {
-	var lines []string
+func (e *Engine) Kept(ctx context.Context, owner string, inventory *v1alpha1.Inventory) []KeptObject {
+	var kept []KeptObject
 	for i := range inventory.Objects {
 		en := &inventory.Objects[i]
 		at := locate(en)
@@ -108,12 +111,12 @@ func (e *Engine) Kept(ctx context.Context, owner string, inventory *v1alpha1.Inv
 		}
 		switch o, _ := e.live.Get(ctx, at.Key, at.Version); {
 		case remembered(owner, o):
-			lines = append(lines, fmt.Sprintf("%s%s is not deleted, since others wrote to it (keys: %s). Delete it when nothing needs it",
-				KeptPrefix, at.Key, list(o.ForeignKeys)))
+			kept = append(kept, KeptObject{at.Key, fmt.Sprintf("%s is not deleted, since others wrote to it (keys: %s). Delete it when nothing needs it",
+				at.Key, list(o.ForeignKeys))})
 		case o != nil && en.Content != "" && len(en.Yielded) > 0:
-			lines = append(lines, fmt.Sprintf("%s%s has values that others wrote in place of the bundle's (keys: %s). Remove a key to get the bundle's value",
-				KeptPrefix, at.Key, list(en.Yielded)))
+			kept = append(kept, KeptObject{at.Key, fmt.Sprintf("%s has values that others wrote in place of the bundle's (keys: %s). Remove a key to get the bundle's value",
+				at.Key, list(en.Yielded))})
 		}
 	}
-	return lines
+	return kept
 }

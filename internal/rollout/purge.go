@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/waybill-dev/waybill/internal/background"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/rollout/crds"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
@@ -15,16 +16,29 @@ func (r removal) purgeable(o held) bool {
 	return o.Key.GroupKind == live.CRD && r.dispose(o.Object) == deleted
 }
 
-// purgeResources deletes every resource of the purgeable CRDs, and names those that stay.
-func (r removal) purgeResources(ctx context.Context, all []held) (Wait, error) {
+// purgeResources deletes every resource of the purgeable CRDs beside the reconcile,
+// and names those that stay. It may return background.ErrRunning.
+func (r removal) purgeResources(ctx context.Context, job string, all []held) (Wait, error) {
+	definitions := slices.DeleteFunc(slices.Clone(all), func(o held) bool { return !r.purgeable(o) || o.Definition == nil })
+	if len(definitions) == 0 {
+		return Wait{}, nil
+	}
+	var key string
+	for _, crd := range definitions {
+		key += string(crd.UID)
+	}
+	return background.Run(ctx, r.jobs, background.Job[Wait]{
+		Pool: background.Purges, Name: job, Key: key,
+		Work: func(ctx context.Context) (Wait, error) { return r.purge(ctx, definitions) },
+	})
+}
+
+func (r removal) purge(ctx context.Context, definitions []held) (Wait, error) {
 	var wait Wait
 	var count int
 	var examples []string
 	var kinds []crds.Remaining
-	for _, crd := range all {
-		if !r.purgeable(crd) || crd.Definition == nil {
-			continue
-		}
+	for _, crd := range definitions {
 		remaining, err := r.crds.Purge(ctx, crd.Key.Name, r.confirmPurge)
 		if err != nil {
 			return Wait{}, fault.API(err, "deleting the resources of %s", crd.Key.Name)
@@ -59,7 +73,7 @@ func waitForAny(ctx context.Context, kinds []crds.Remaining) error {
 
 // purgeDefinitions deletes the purgeable CRDs, once they have no resources.
 func (r removal) purgeDefinitions(ctx context.Context, all []held) (Wait, error) {
-	if wait, err := r.purgeResources(ctx, all); err != nil || wait.Message != "" {
+	if wait, err := r.purgeResources(ctx, "purge what is left", all); err != nil || wait.Message != "" {
 		return wait, err
 	}
 	doomed := slices.DeleteFunc(slices.Clone(all), func(o held) bool { return !r.purgeable(o) })

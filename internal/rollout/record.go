@@ -12,11 +12,11 @@ import (
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
-// recordOf returns the record of one of deployment's releases, or nil if that came from no catalog.
-func recordOf(deployment *v1alpha1.BundleDeployment, rel *v1alpha1.Release) *release.Record {
+// recordOf returns the record of one of bd's releases, or nil if that came from no catalog.
+func recordOf(bd *v1alpha1.BundleDeployment, rel *v1alpha1.Release) *release.Record {
 	record := release.NewRecord(rel.Spec.Bundle, rel.Digest)
 	origin := &v1alpha1.Origin{}
-	if record != nil && json.Unmarshal([]byte(deployment.Annotations[v1alpha1.OriginAnnotation]), origin) == nil && origin.Catalog == record.Catalog {
+	if record != nil && json.Unmarshal([]byte(bd.Annotations[v1alpha1.OriginAnnotation]), origin) == nil && origin.Catalog == record.Catalog {
 		record.Origin = origin
 	}
 	return record
@@ -24,15 +24,15 @@ func recordOf(deployment *v1alpha1.BundleDeployment, rel *v1alpha1.Release) *rel
 
 // lastInstalled is the record that an uninstall leaves on the data. It is nil
 // where a first install never finished, so that the next need not pass through it.
-func lastInstalled(deployment *v1alpha1.BundleDeployment) *release.Record {
-	if installed := deployment.Status.Installed; installed != nil {
-		return recordOf(deployment, installed)
+func lastInstalled(bd *v1alpha1.BundleDeployment) *release.Record {
+	if installed := bd.Status.Installed; installed != nil {
+		return recordOf(bd, installed)
 	}
-	if resumed := release.ParseRecord(deployment.Annotations[v1alpha1.ResumedAnnotation]); resumed != nil {
+	if resumed := release.ParseRecord(bd.Annotations[v1alpha1.ResumedAnnotation]); resumed != nil {
 		return resumed
 	}
-	if _, digest, lost := strings.Cut(deployment.Annotations[v1alpha1.StoredAnnotation], "@"); lost {
-		return recordOf(deployment, &v1alpha1.Release{Digest: digest, Spec: v1alpha1.ReleaseSpec{Bundle: deployment.Spec.Bundle}})
+	if _, digest, lost := strings.Cut(bd.Annotations[v1alpha1.StoredAnnotation], "@"); lost {
+		return recordOf(bd, &v1alpha1.Release{Digest: digest, Spec: v1alpha1.ReleaseSpec{Bundle: bd.Spec.Bundle}})
 	}
 	return nil
 }
@@ -42,8 +42,9 @@ func lastInstalled(deployment *v1alpha1.BundleDeployment) *release.Record {
 // before, a rollback has frozen them, or they date from before there were records.
 // Those are the CRDs and claims or, with no CRD, the ClusterRoles and Deployments.
 // It reports whether it wrote anything.
-func (e *Engine) UpdateRecords(ctx context.Context, deployment *v1alpha1.BundleDeployment, inventory *v1alpha1.Inventory, rel *v1alpha1.Release) (bool, error) {
-	owner, record := deployment.Name, recordOf(deployment, rel)
+func (e *Engine) UpdateRecords(ctx context.Context, bd *v1alpha1.BundleDeployment) (bool, error) {
+	owner, inventory := release.Installation(bd), bd.Status.Inventory
+	record := recordOf(bd, release.Current(bd))
 	if record == nil {
 		return false, nil
 	}

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/background"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
@@ -32,7 +33,8 @@ type removal struct {
 	writer writer
 	// record is what objects that are kept get under recordKey. It may be nil.
 	record *release.Record
-	// confirmPurge is set only under Purge.
+	// These are set only under Purge.
+	jobs         *background.Scope
 	confirmPurge func(context.Context) error
 }
 
@@ -68,8 +70,9 @@ func (e *Engine) find(ctx context.Context, inventory *v1alpha1.Inventory, select
 
 // Prune removes the objects that only releases before this one had, and takes
 // them off the inventory. It is done when it waits for nothing.
-func (e *Engine) Prune(ctx context.Context, owner string, inventory *v1alpha1.Inventory, rel *v1alpha1.Release) (Wait, error) {
-	r := e.removalFor(ctx, owner, pruning, rel.Spec.Bundle)
+func (e *Engine) Prune(ctx context.Context, bd *v1alpha1.BundleDeployment) (Wait, error) {
+	owner, inventory := release.Installation(bd), bd.Status.Inventory
+	r := e.removalFor(ctx, owner, pruning, release.Current(bd).Spec.Bundle)
 	e.listStrays(ctx, owner, inventory)
 	leftovers, err := e.find(ctx, inventory, leftover)
 	if err != nil {
@@ -105,29 +108,29 @@ func (r removal) pruneTraffic(ctx context.Context, inventory *v1alpha1.Inventory
 }
 
 // Uninstall removes all that the inventory lists, but for the data that the
-// deployment's policy keeps. It is done when it waits for nothing.
+// bd's policy keeps. It is done when it waits for nothing.
 //
 // Under Purge, confirmPurge is called before each step that cannot be undone. It
-// must fail if the policy has been changed since deployment was read.
+// must fail if the policy has been changed since bd was read.
 func (e *Engine) Uninstall(
-	ctx context.Context, deployment *v1alpha1.BundleDeployment, inventory *v1alpha1.Inventory, confirmPurge func(context.Context) error,
+	ctx context.Context, jobs *background.Scope, bd *v1alpha1.BundleDeployment, inventory *v1alpha1.Inventory, confirmPurge func(context.Context) error,
 ) (Wait, error) {
-	r := e.removalFor(ctx, deployment.Name, keepingData, deployment.Spec.Bundle)
-	r.adopted = deployment.Spec.Install.Adopt
-	if deployment.Spec.Uninstall == v1alpha1.UninstallPurge {
-		r.cause, r.confirmPurge = purging, confirmPurge
+	r := e.removalFor(ctx, release.Installation(bd), keepingData, bd.Spec.Bundle)
+	r.adopted = bd.Spec.Install.Adopt
+	if bd.Spec.Uninstall == v1alpha1.UninstallPurge {
+		r.cause, r.jobs, r.confirmPurge = purging, jobs, confirmPurge
 		if err := confirmPurge(ctx); err != nil {
 			return Wait{}, err
 		}
 	} else {
-		r.record = lastInstalled(deployment)
+		r.record = lastInstalled(bd)
 	}
 	e.listStrays(ctx, r.owner, inventory)
 	all, readErr := e.find(ctx, inventory, every)
 	// While the operator runs, it can finalize its resources and convert them.
 	// Once it is gone, its webhooks would only stand in the way of a purge.
 	if slices.ContainsFunc(all, func(o held) bool { return live.IsWorkload(o.Key.GroupKind) && !o.Deleting }) {
-		if wait, err := r.purgeResources(ctx, all); err != nil || wait.Message != "" {
+		if wait, err := r.purgeResources(ctx, "purge", all); err != nil || wait.Message != "" {
 			return wait, err
 		}
 	}
@@ -140,8 +143,11 @@ func (e *Engine) Uninstall(
 	if wait, err := r.removeAndWait(ctx, deletion{objects: staged.traffic}); err != nil || wait.Message != "" {
 		return wait, err
 	}
-	if err := cmp.Or(r.detachConverters(ctx, inventory, every), readErr); err != nil {
+	if err := r.detachConverters(ctx, inventory, every); err != nil {
 		return Wait{}, err
+	}
+	if readErr != nil {
+		return Wait{}, readErr
 	}
 	for _, d := range []deletion{{objects: staged.workloads, later: staged.rest}, {objects: staged.rest}} {
 		if wait, err := r.removeAndWait(ctx, d); err != nil || wait.Message != "" {
@@ -242,7 +248,8 @@ func (r removal) lingering(ctx context.Context, deleted []held) Wait {
 	var blocked []string
 	for _, was := range deleted {
 		if o, _ := r.live.Get(ctx, was.Key, was.version); o.OwnedBy(r.owner) {
-			if present = true; o.Deleting && len(o.Finalizers) > 0 {
+			present = true
+			if o.Deleting && len(o.Finalizers) > 0 {
 				blocked = append(blocked, fmt.Sprintf("%s (finalizer %s)", o.Key, strings.Join(o.Finalizers, ", ")))
 			}
 		}

@@ -68,9 +68,9 @@ func (r *repairs) forget(owner string) {
 	delete(r.byOwner, owner)
 }
 
-// Contested describes the owner's objects that someone keeps changing, and says
+// contested describes the owner's objects that someone keeps changing, and says
 // when that needs another look. It returns "" if there are none.
-func (e *Engine) Contested(owner string) (message string, next time.Time) {
+func (e *Engine) contested(owner string) (message string, next time.Time) {
 	e.repairs.mu.Lock()
 	defer e.repairs.mu.Unlock()
 	now := e.clock.Now()

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"context"
 	"slices"
 	"sync"
 
@@ -16,15 +17,19 @@ type reservations struct {
 }
 
 // take replaces the owner's reservations with the manifest's objects, unless another's are in the way.
-func (r *reservations) take(m *Manifest) error {
+func (r *reservations) take(ctx context.Context, m *Manifest) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if err := ctx.Err(); err != nil {
+		return err // The owner may have been forgotten already.
+	}
 	for _, o := range m.objects {
 		if rival := rivalOf(m.Owner, o, &live.Object{Claims: r.byKey[o.key]}); rival != "" {
 			return collision(ownedByRival(o, rival))
 		}
 	}
-	if r.drop(m.Owner); r.byKey == nil {
+	r.drop(m.Owner)
+	if r.byKey == nil {
 		r.byKey, r.byOwner = map[live.Key][]live.Claim{}, map[string][]live.Key{}
 	}
 	for _, o := range m.objects {
@@ -36,7 +41,8 @@ func (r *reservations) take(m *Manifest) error {
 
 func (r *reservations) drop(owner string) {
 	for _, key := range r.byOwner[owner] {
-		if r.byKey[key] = slices.DeleteFunc(r.byKey[key], func(c live.Claim) bool { return c.Owner == owner }); len(r.byKey[key]) == 0 {
+		r.byKey[key] = slices.DeleteFunc(r.byKey[key], func(c live.Claim) bool { return c.Owner == owner })
+		if len(r.byKey[key]) == 0 {
 			delete(r.byKey, key)
 		}
 	}

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
+	"github.com/waybill-dev/waybill/internal/background"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/rollout/crds"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
@@ -47,17 +49,27 @@ func (e *Engine) CheckCRD(ctx context.Context, rendered bundle.Object) (crds.Ver
 	return verdict, fault.API(err, "checking the resources of %s", crd.Name)
 }
 
-func (a *application) applyCRD(ctx context.Context, w *write, body *unstructured.Unstructured) (written *live.Object, err error) {
-	crd, err := typedCRD(w.Object)
-	if err != nil {
-		return nil, err
+// applyCRD writes a new CRD at once. One that exists may have many resources to check or migrate first.
+func (a *application) applyCRD(ctx context.Context, w *write, body *unstructured.Unstructured) (*live.Object, error) {
+	client, writer, safety, rendered := a.crds, a.writer, a.crdSafety, w.Object
+	work := func(ctx context.Context) (written *live.Object, err error) {
+		crd, err := typedCRD(rendered)
+		if err != nil {
+			return nil, err
+		}
+		err = client.Write(ctx, crd, safety, func(resourceVersion string) (err error) {
+			body.SetResourceVersion(resourceVersion)
+			written, err = writer.apply(ctx, body)
+			return err
+		})
+		return written, err
 	}
-	err = a.crds.Write(ctx, crd, a.crdSafety, func(resourceVersion string) (err error) {
-		body.SetResourceVersion(resourceVersion)
-		written, err = a.writer.apply(ctx, body)
-		return err
+	if w.existing == nil {
+		return work(ctx)
+	}
+	return background.Run(ctx, a.jobs, background.Job[*live.Object]{
+		Pool: background.CRDWrites, Name: "write " + w.key.Name, Key: fmt.Sprint(a.Release.Manifest, w.content, safety), Work: work,
 	})
-	return written, err
 }
 
 func typedCRD(rendered bundle.Object) (*apiextensionsv1.CustomResourceDefinition, error) {
@@ -96,19 +108,26 @@ func (e *Engine) CheckRollback(ctx context.Context, m *Manifest) error {
 // MigrateStorage rewrites the resources of each CRD that has more than one
 // stored version, so that a later bundle can drop the old ones. It is for when
 // the release is healthy, since conversion may need its webhook.
-func (e *Engine) MigrateStorage(ctx context.Context, owner string, inventory *v1alpha1.Inventory) error {
-	for i := range inventory.Objects {
-		at := locate(&inventory.Objects[i])
-		if at.GroupKind != live.CRD {
-			continue
-		}
-		crd, err := e.live.Get(ctx, at.Key, at.Version)
-		if err == nil && crd.OwnedBy(owner) && crd.Definition != nil && len(crd.Definition.Stored) > 1 {
-			err = e.crds.Migrate(ctx, at.Name)
-		}
-		if err != nil {
-			return fault.API(err, "moving the resources of %s to its storage version", at.Name)
-		}
+func (e *Engine) MigrateStorage(ctx context.Context, jobs *background.Scope, owner string, inventory *v1alpha1.Inventory) error {
+	definitions, err := e.find(ctx, inventory, func(en *entry) bool { return locate(en).GroupKind == live.CRD })
+	if err != nil {
+		return err
 	}
-	return nil
+	return each(definitions, func(crd held) error {
+		if !unmigrated(owner, crd.Object) {
+			return nil
+		}
+		_, err := background.Run(ctx, jobs, background.Job[struct{}]{
+			Pool: background.Migrations, Name: "migrate " + crd.Key.Name, Key: fmt.Sprint(crd.UID, crd.Definition.Storage),
+			Work: func(ctx context.Context) (struct{}, error) {
+				return struct{}{}, fault.API(e.crds.Migrate(ctx, crd.Key.Name), "moving the resources of %s to its storage version", crd.Key.Name)
+			},
+		})
+		return err
+	})
+}
+
+// unmigrated reports whether o is a CRD of the owner's with more than one stored version. o may be nil.
+func unmigrated(owner string, o *live.Object) bool {
+	return o.OwnedBy(owner) && o.Definition != nil && len(o.Definition.Stored) > 1
 }

@@ -3,10 +3,13 @@ package rollout
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"strings"
 	"unicode/utf8"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +22,7 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
+	"github.com/waybill-dev/waybill/internal/background"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
@@ -99,6 +103,7 @@ func (w writer) patch(ctx context.Context, at live.Versioned, patchType types.Pa
 	}
 	written := live.Summarize(at.GroupKind, answer)
 	if w.dryRun == nil {
+		log.FromContext(ctx).Info("Wrote an object", "object", at.Key.String(), "patch", patchType)
 		w.live.Wrote(written)
 	}
 	return written, nil
@@ -162,7 +167,7 @@ func annotate(u *unstructured.Unstructured, key, value string) {
 
 // rejection gives its reason to an error from writing an object.
 func rejection(rendered *bundle.Rendered, key live.Key, err error) error {
-	if err == nil || fault.As(err) != nil {
+	if err == nil || fault.As(err) != nil || errors.Is(err, background.ErrRunning) {
 		return err
 	}
 	// Server-side apply answers 500 to an object that does not fit its kind's schema.

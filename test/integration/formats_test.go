@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
-	"github.com/waybill-dev/waybill/internal/rollout"
+	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/test/harness"
 )
 
@@ -144,7 +144,7 @@ func TestLaterFormatSurvivesEditsAndDeletion(t *testing.T) {
 		})
 		writeAsLaterRelease(t, "BundleDeployment", op.Name)
 		writeAsLaterRelease(t, "Operator", op.Name)
-		setInventoryFormat(t, child, rollout.InventoryFormat+1)
+		setInventoryFormat(t, child, release.InventoryFormat+1)
 		before = unreported(t, op.Name)
 		env.Delete(t, account)
 	})
@@ -172,7 +172,7 @@ func TestLaterFormatSurvivesEditsAndDeletion(t *testing.T) {
 	require.NoError(t, env.Client.Delete(t.Context(), child))
 	requireLeftAlone("the BundleDeployment's deletion")
 
-	setInventoryFormat(t, child, rollout.InventoryFormat)
+	setInventoryFormat(t, child, release.InventoryFormat)
 	env.Gone(t, op)
 	assert.False(t, env.Exists(t, workload("later")))
 }

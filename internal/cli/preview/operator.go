@@ -117,7 +117,7 @@ func (p *Previewer) follow(ctx context.Context, op *v1alpha1.Operator, decision 
 		}
 	}
 
-	w := &walk{Previewer: p, deployment: p.world.Roster.Deployment(op)}
+	w := &walk{Previewer: p, bd: p.world.Roster.Deployment(op)}
 	if len(decision.Path) == 0 {
 		return preview, w.stay(ctx, preview, decision.Deployment)
 	}

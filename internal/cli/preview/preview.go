@@ -17,8 +17,10 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/cli/cluster"
 	"github.com/waybill-dev/waybill/internal/plan"
+	"github.com/waybill-dev/waybill/internal/prepare"
 	"github.com/waybill-dev/waybill/internal/rollout"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
+	"github.com/waybill-dev/waybill/internal/source"
 	"github.com/waybill-dev/waybill/internal/source/fetch"
 	"github.com/waybill-dev/waybill/internal/source/indexes"
 	"github.com/waybill-dev/waybill/internal/source/store"
@@ -76,10 +78,9 @@ func (p *Preview) Incomplete() bool {
 
 // Previewer holds one reading of a cluster.
 type Previewer struct {
-	world   plan.World
-	engine  *rollout.Engine
-	store   *store.Store
-	indexes *indexes.Reader
+	world    plan.World
+	preparer *prepare.Preparer
+	indexes  *indexes.Reader
 	// operators is the store behind the roster, and proposed the names in it that the cluster lacks.
 	operators cache.Indexer
 	proposed  map[string]bool
@@ -109,19 +110,22 @@ func New(ctx context.Context, config *rest.Config, c *cluster.Client, sources fe
 	if err != nil {
 		return nil, err
 	}
-	p := &Previewer{store: store.New(c, sources.Namespace), operators: operators, proposed: map[string]bool{}, digests: map[string]string{}}
+	p := &Previewer{operators: operators, proposed: map[string]bool{}, digests: map[string]string{}}
 	if p.world, err = plan.Observe(ctx, view, roster, time.Now()); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnchecked, err)
 	}
 	p.world.Mirror = sources.Mirrors.Rewrite
 	p.world.Digest = func(source v1alpha1.BundleSource) (string, error) { return p.digestOf(ctx, source) }
-	if p.engine, err = rollout.New(rollout.Options{Config: config, Live: view, Clock: clock.RealClock{}, Image: sources.Mirrors.Rewrite}); err != nil {
+	engine, err := rollout.New(rollout.Options{Config: config, Live: view, Clock: clock.RealClock{}, Image: sources.Mirrors.Rewrite})
+	if err != nil {
 		return nil, err
 	}
 	sources.Reader = c
 	if p.indexes, err = indexes.NewReader(sources); err != nil {
 		return nil, err
 	}
+	loader := &source.Loader{Fetcher: p.indexes.Fetcher, Inline: p.inline}
+	p.preparer = &prepare.Preparer{Loader: loader, Store: store.New(c, sources.Namespace), Engine: engine}
 	for i, read := range p.indexes.Read(ctx, catalogs...) {
 		// Nothing resolves while a selected catalog is loading, so no plan rests on a part of what the controller has.
 		unread := read.Err != nil && catalogs[i].Status.Digest != ""

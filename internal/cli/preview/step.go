@@ -55,86 +55,32 @@ type CRDChange struct {
 // walk goes from release to release of one package.
 type walk struct {
 	*Previewer
-	// deployment is the one in the cluster, or nil.
-	deployment *v1alpha1.BundleDeployment
-	// release and rendered are what the last step left. Before a first install there are none.
-	release  *v1alpha1.Release
-	rendered *bundle.Rendered
-	// moved is set once the cluster would no longer be as it is now.
-	moved bool
+	// bd is the BundleDeployment in the cluster, or nil.
+	bd *v1alpha1.BundleDeployment
+	// last is what the last step would leave. It is nil while the cluster would be as it is now.
+	last *rollout.Manifest
 	// lost is set if what the last step would leave is not known, so that no other can follow.
 	lost bool
 }
 
-// target is the release whose rollout has begun and not succeeded, or nil.
-func (w *walk) target() *v1alpha1.Release {
-	if w.deployment == nil || w.deployment.Status.Inventory == nil {
-		return nil
+// before returns wanted with the status that it would start from.
+func (w *walk) before(wanted *v1alpha1.BundleDeployment) *v1alpha1.BundleDeployment {
+	wanted = wanted.DeepCopy()
+	if w.last != nil {
+		wanted.Status = v1alpha1.BundleDeploymentStatus{Installed: w.last.Release, Inventory: w.last.Inventory()}
+	} else if w.bd != nil {
+		wanted.Status = w.bd.Status
 	}
-	return w.deployment.Status.Inventory.Target
+	return wanted
 }
 
 // origin is the release that the rollout of wanted starts from, or nil: the one
 // whose objects are applied, unless that is wanted itself.
-func (w *walk) origin(wanted *v1alpha1.BundleDeployment) *v1alpha1.Release {
-	if target := w.target(); target != nil && target.Hash != release.SpecHash(&wanted.Spec) {
+func origin(wanted *v1alpha1.BundleDeployment) *v1alpha1.Release {
+	if target := release.Target(wanted); target != nil && target.Hash != release.SpecHash(&wanted.Spec) {
 		return target
 	}
-	if w.deployment == nil {
-		return nil
-	}
-	return w.deployment.Status.Installed
-}
-
-// renderApplied renders a release that the cluster has admitted. Its failure is no verdict on the next.
-func (w *walk) renderApplied(ctx context.Context, release *v1alpha1.Release) (*bundle.Rendered, error) {
-	b, err := w.installed(ctx, w.deployment.Name, release)
-	var m *rollout.Manifest
-	if err == nil {
-		m, err = w.engine.Render(ctx, w.deployment.Name, release, b)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading %s, which is applied: %s", release.Version, err.Error())
-	}
-	return m.Rendered, nil
-}
-
-// admit renders the next release, and refuses what the controller would.
-func (w *walk) admit(ctx context.Context, owner string, release *v1alpha1.Release, b *bundle.Bundle) (*rollout.Manifest, error) {
-	if w.moved || w.deployment == nil {
-		return w.engine.Admit(ctx, owner, release, b, func() (*bundle.Rendered, error) { return w.rendered, nil })
-	}
-	installed, target := w.deployment.Status.Installed, w.target()
-	if installed != nil && installed.Hash == release.Hash || target != nil && target.Hash == release.Hash {
-		return w.engine.Render(ctx, owner, release, b)
-	}
-	return w.engine.Admit(ctx, owner, release, b, func() (*bundle.Rendered, error) {
-		previous := rollout.Predecessor(release, installed, target)
-		if previous == nil {
-			return nil, nil
-		}
-		return w.renderApplied(ctx, previous)
-	})
-}
-
-// installed reads the stored bundle or, for a user who may not read Secrets, fetches it.
-func (w *walk) installed(ctx context.Context, owner string, release *v1alpha1.Release) (*bundle.Bundle, error) {
-	if archive, err := w.store.Get(ctx, owner, release.Digest); err == nil {
-		return load(archive.Files())
-	}
-	return w.fetch(ctx, release.Spec.Source, release.Digest)
-}
-
-func (w *walk) fetch(ctx context.Context, source v1alpha1.BundleSource, digest string) (*bundle.Bundle, error) {
-	if source.Catalog == nil {
-		content, err := w.indexes.Fetcher.Bundle(ctx, source.Source, digest)
-		if err != nil {
-			return nil, fromHere(err)
-		}
-		defer content.Close()
-		return load(content.FS, nil)
-	}
-	return load(w.inline(ctx, source.Catalog))
+	return wanted.Status.Installed
 }
 
 // inline returns the files of a bundle that its catalog carries.
@@ -160,24 +106,14 @@ func fromHere(err error) error {
 	return fmt.Errorf("fetching from this machine: %s", err.Error())
 }
 
-func load(files fs.FS, err error) (*bundle.Bundle, error) {
-	if err != nil {
-		return nil, err
-	}
-	b, err := bundle.LoadLenient(files)
-	if err != nil {
-		return nil, fault.Permanent(v1alpha1.ReasonInvalidBundle, "the bundle cannot be installed: %v", err)
-	}
-	return b, nil
-}
-
 // stay adds a step if staying on the installed bundle takes a rollout: for other
 // settings, or to come back from an upgrade that has not succeeded.
 func (w *walk) stay(ctx context.Context, preview *Preview, wanted *v1alpha1.BundleDeployment) error {
 	if wanted == nil {
 		return nil
 	}
-	if from := w.origin(wanted); from != nil && w.target() == nil && from.Hash == release.SpecHash(&wanted.Spec) {
+	wanted = w.before(wanted)
+	if from := wanted.Status.Installed; from != nil && release.Target(wanted) == nil && from.Hash == release.SpecHash(&wanted.Spec) {
 		return nil
 	}
 	return w.step(ctx, preview, wanted)
@@ -186,10 +122,10 @@ func (w *walk) stay(ctx context.Context, preview *Preview, wanted *v1alpha1.Bund
 // step adds the rollout of wanted, with what would stall it and what could not be checked. The only error is ctx's.
 func (w *walk) step(ctx context.Context, preview *Preview, wanted *v1alpha1.BundleDeployment) error {
 	step := Step{Package: wanted.Spec.Bundle.Package, To: wanted.Spec.Bundle.Version}
-	if !w.moved {
-		w.release, step.Refusal = w.origin(wanted), w.stalledOn(wanted)
+	if w.last == nil {
+		step.Refusal = w.stalledOn(wanted)
 	}
-	if err := w.describe(ctx, &step, wanted); refuses(err) {
+	if err := w.describe(ctx, &step, w.before(wanted)); refuses(err) {
 		step.Refusal = err.Error()
 	} else if err != nil {
 		step.Unchecked = err.Error()
@@ -207,12 +143,12 @@ func refuses(err error) bool {
 
 // stalledOn says why the controller has stalled on the rollout of wanted, if it has.
 func (w *walk) stalledOn(wanted *v1alpha1.BundleDeployment) string {
-	if w.deployment == nil {
+	if w.bd == nil {
 		return ""
 	}
-	spec, status := &w.deployment.Spec, &w.deployment.Status
+	spec, status := &w.bd.Spec, &w.bd.Status
 	stalled := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionStalled)
-	if stalled == nil || status.ObservedGeneration != w.deployment.Generation || release.SpecHash(spec) != release.SpecHash(&wanted.Spec) {
+	if stalled == nil || status.ObservedGeneration != w.bd.Generation || release.SpecHash(spec) != release.SpecHash(&wanted.Spec) {
 		return ""
 	}
 	// Another policy, deadline or credential may mend all but a workload.
@@ -222,46 +158,44 @@ func (w *walk) stalledOn(wanted *v1alpha1.BundleDeployment) string {
 	return fmt.Sprintf("it has stalled already (%s): %s", stalled.Reason, stalled.Message)
 }
 
+// describe prepares wanted as the controller would, but stores nothing.
 func (w *walk) describe(ctx context.Context, step *Step, wanted *v1alpha1.BundleDeployment) (err error) {
-	var occupied string
-	var b *bundle.Bundle
 	w.lost = true
-	if w.release != nil {
-		step.From, occupied = w.release.Version, w.release.Namespace
-	}
-	if w.release != nil && !w.moved {
-		if w.rendered, err = w.renderApplied(ctx, w.release); err != nil {
-			return err
+	applied := w.last
+	if from := origin(wanted); from != nil {
+		step.From = from.Version
+		if applied == nil {
+			applied, err = w.preparer.Manifest(ctx, wanted, from)
+		}
+		if err != nil {
+			return fmt.Errorf("reading %s, which is applied: %s", from.Version, err.Error()) // That says nothing of the next.
 		}
 	}
-	if w.release != nil && release.SameBundle(&wanted.Spec, w.release) {
-		b, err = w.installed(ctx, wanted.Name, w.release)
-	} else {
-		b, err = w.fetch(ctx, wanted.Spec.Source, release.InheritedDigest(wanted))
-	}
+	b, err := w.preparer.Load(ctx, wanted)
 	if err != nil {
-		return err
+		return fromHere(err)
 	}
-	m, err := w.admit(ctx, wanted.Name, release.New(wanted, b, "", occupied), b)
+	m, err := w.preparer.Render(ctx, wanted, b)
 	if err != nil {
 		return err
 	}
 	var before []bundle.Object
-	if w.rendered != nil {
-		before = w.rendered.Objects
+	if applied != nil {
+		before = applied.Rendered.Objects
 	}
-	difference, first := bundle.Diff(before, m.Rendered.Objects), !w.moved
-	w.release, w.rendered, w.moved, w.lost = m.Release, m.Rendered, true, false
+	difference, first := bundle.Diff(before, m.Rendered.Objects), w.last == nil
+	w.last, w.lost = m, false
 	step.fill(difference)
 	step.Namespace, step.Warnings = m.Release.Namespace, m.Rendered.Warnings
-	if step.CRDs, err = w.judge(ctx, difference); err != nil && !refuses(err) {
+	step.CRDs, err = w.checkCRDs(ctx, difference)
+	if err != nil && !refuses(err) {
 		step.Unchecked, err = err.Error(), nil // The other checks may still find a refusal.
 	}
 	if err != nil || !first {
 		return err // The checks of a later hop depend on what the earlier ones leave.
 	}
-	defer w.engine.Unreserve(wanted.Name)
-	return w.engine.Check(ctx, m, &v1alpha1.Inventory{}, &wanted.Spec)
+	defer w.preparer.Engine.Unreserve(m.Owner)
+	return w.preparer.Engine.Check(ctx, m, &v1alpha1.Inventory{}, &wanted.Spec)
 }
 
 func (s *Step) fill(difference bundle.Difference) {
@@ -283,12 +217,12 @@ func (s *Step) fill(difference bundle.Difference) {
 	}
 }
 
-func (w *walk) judge(ctx context.Context, difference bundle.Difference) (changes []CRDChange, err error) {
+func (w *walk) checkCRDs(ctx context.Context, difference bundle.Difference) (changes []CRDChange, err error) {
 	for _, o := range slices.Concat(difference.Added, difference.Changed) {
 		if live.KeyOf(o.Unstructured).GroupKind != live.CRD {
 			continue
 		}
-		verdict, checkErr := w.engine.CheckCRD(ctx, o)
+		verdict, checkErr := w.preparer.Engine.CheckCRD(ctx, o)
 		change := CRDChange{Name: o.GetName(), Safe: len(verdict.Findings) == 0, Migrates: verdict.NeedsMigration}
 		for _, finding := range verdict.Findings {
 			change.Findings = append(change.Findings, finding.String())

@@ -38,6 +38,10 @@ func Pack(fsys fs.FS) (Archive, error) {
 	if err != nil {
 		return nil, err
 	}
+	return compress(fsys, names)
+}
+
+func compress(fsys fs.FS, names []string) (_ Archive, err error) {
 	compressor := <-compressors
 	defer func() { compressors <- compressor }()
 

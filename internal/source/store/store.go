@@ -1,7 +1,7 @@
-// Package store keeps the bundles of each BundleDeployment in Secrets, so that
+// Package store keeps the manifests and bundles of each installation in Secrets, so that
 // repair, rollback and uninstall need no registry and no catalog.
 //
-// A bundle is an Archive, cut into chunks of one Secret each. The Secrets have
+// Each is an Archive, cut into chunks of one Secret each. The Secrets have
 // no ownerReference, since they must outlast a foreground deletion of their owner.
 package store
 
@@ -14,6 +14,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -31,7 +33,7 @@ import (
 const (
 	format = 1
 
-	secretType = "waybill.dev/bundle"
+	typePrefix = "waybill.dev/"
 	dataKey    = "chunk"
 
 	chunkSize = 768 << 10 // a Secret holds up to 1 MiB
@@ -73,6 +75,7 @@ func (s *Store) Put(ctx context.Context, owner, digest string, a Archive) error 
 
 func (s *Store) create(ctx context.Context, chunks []*corev1.Secret) error {
 	for _, chunk := range chunks {
+		log.FromContext(ctx).Info("Storing a chunk", "secret", chunk.Name)
 		// The client decodes the answer into what it is given, which would write into the archive.
 		if err := s.client.Create(ctx, chunk.DeepCopy()); err != nil {
 			return fmt.Errorf("storing the bundle in Secret %s/%s: %w", s.namespace, chunk.Name, err)
@@ -98,7 +101,7 @@ func (s *Store) split(owner, digest string, a Archive) []*corev1.Secret {
 					v1alpha1.StoreChecksumAnnotation: sum,
 				},
 			},
-			Type: secretType,
+			Type: corev1.SecretType(typePrefix + kindOf(digest)),
 			Data: map[string][]byte{dataKey: part},
 		}
 	}
@@ -152,16 +155,15 @@ func (s *Store) chunk(ctx context.Context, owner, digest string, i int) (*corev1
 // those in a later format: only the release that wrote one knows what needs it.
 func (s *Store) Prune(ctx context.Context, owner string, keep ...string) error {
 	owned := labels.SelectorFromValidatedSet(labels.Set{v1alpha1.StoreOwnerKey: shortHash(owner)})
-	chunks := &metav1.PartialObjectMetadataList{}
-	chunks.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
-	if err := s.client.List(ctx, chunks, client.InNamespace(s.namespace), client.MatchingLabelsSelector{Selector: owned}); err != nil {
-		return fmt.Errorf("listing the stored bundles of %s: %w", owner, err)
+	chunks, err := s.list(ctx, owner)
+	if err != nil {
+		return err
 	}
 	var spared []string
 	for _, digest := range keep {
 		spared = append(spared, shortHash(digest))
 	}
-	for _, chunk := range chunks.Items {
+	for _, chunk := range chunks {
 		if formatOf(&chunk) > format {
 			spared = append(spared, chunk.Labels[v1alpha1.StoreDigestKey])
 		}
@@ -174,7 +176,8 @@ func (s *Store) Prune(ctx context.Context, owner string, keep ...string) error {
 		}
 		doomed = owned.Add(*others)
 	}
-	err := s.client.DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(s.namespace), client.MatchingLabelsSelector{Selector: doomed})
+	log.FromContext(ctx).Info("Deleting what is stored and not needed", "installation", owner)
+	err = s.client.DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(s.namespace), client.MatchingLabelsSelector{Selector: doomed})
 	if err != nil {
 		return fmt.Errorf("deleting the stored bundles of %s: %w", owner, err)
 	}
@@ -188,7 +191,14 @@ func formatOf(chunk metav1.Object) int {
 }
 
 func chunkName(owner, digest string, i int) string {
-	return fmt.Sprintf("bundle-%s-%s-%d", shortHash(owner), shortHash(digest), i)
+	return fmt.Sprintf("%s-%s-%s-%d", kindOf(digest), shortHash(owner), shortHash(digest), i)
+}
+
+func kindOf(digest string) string {
+	if IsManifest(digest) {
+		return "manifest"
+	}
+	return "bundle"
 }
 
 func shortHash(text string) string { return checksum([]byte(text))[:24] }

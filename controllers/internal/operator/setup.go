@@ -1,0 +1,103 @@
+// Package operator reconciles Operators. It turns a decision of package plan
+// into a BundleDeployment, dependencies and status.
+package operator
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"sync/atomic"
+
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/controllers/internal/trigger"
+	"github.com/waybill-dev/waybill/internal/background"
+	"github.com/waybill-dev/waybill/internal/plan"
+	"github.com/waybill-dev/waybill/internal/rollout"
+	"github.com/waybill-dev/waybill/internal/rollout/live"
+	"github.com/waybill-dev/waybill/internal/source"
+	"github.com/waybill-dev/waybill/internal/source/shelf"
+)
+
+const workers = 8
+
+// Reconciler reconciles Operators.
+type Reconciler struct {
+	// Client reads from the cache, and APIReader from the API server.
+	Client    client.Client
+	APIReader client.Reader
+	Recorder  events.EventRecorder
+	Clock     clock.PassiveClock
+	Trigger   *trigger.Trigger
+	Live      *live.Cluster
+	Engine    *rollout.Engine
+	Catalogs  *shelf.Shelf
+	Loader    *source.Loader
+	// Mirror gives the reference that an image is really pulled by.
+	Mirror func(ref string) string
+
+	cache  client.Reader
+	roster plan.Roster
+	jobs   *background.Jobs
+	// doubtful is set while the cache of BundleDeployments may be behind.
+	doubtful atomic.Bool
+
+	// claims names, for each package, the Operator that last created a
+	// BundleDeployment for it. It covers the moment until the cache shows that.
+	claimsMu sync.Mutex
+	claims   map[string]string
+}
+
+// SetupWithManager adds the controller to mgr. Its jobs end with ctx.
+func (r *Reconciler) SetupWithManager(ctx context.Context, mgr manager.Manager) error {
+	operators, err := indexerOf(ctx, mgr, &v1alpha1.Operator{})
+	if err != nil {
+		return err
+	}
+	bundleDeployments, err := indexerOf(ctx, mgr, &v1alpha1.BundleDeployment{})
+	if err != nil {
+		return err
+	}
+	if r.roster, err = plan.NewRoster(operators, bundleDeployments); err != nil {
+		return err
+	}
+	r.cache = mgr.GetCache()
+	r.claims = map[string]string{}
+	r.jobs = background.NewJobs(ctx, r.Trigger.Enqueue)
+
+	allCatalogs := func(*v1alpha1.Catalog) []plan.Topic { return []plan.Topic{plan.AllCatalogs} }
+	specOrLabelsChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() || !maps.Equal(e.ObjectOld.GetLabels(), e.ObjectNew.GetLabels())
+	}}
+	return builder.ControllerManagedBy(mgr).
+		For(&v1alpha1.Operator{}).
+		Watches(&v1alpha1.Operator{}, trigger.Handler(r.Trigger, plan.OperatorTopics)).
+		Watches(&v1alpha1.BundleDeployment{}, &handler.EnqueueRequestForObject{}).
+		Watches(&v1alpha1.BundleDeployment{}, trigger.Handler(r.Trigger, plan.DeploymentTopics)).
+		Watches(&v1alpha1.Catalog{}, trigger.Handler(r.Trigger, allCatalogs), builder.WithPredicates(specOrLabelsChanged)).
+		WatchesRawSource(r.Trigger).
+		WithOptions(trigger.Options(workers)).
+		Complete(r)
+}
+
+func indexerOf(ctx context.Context, mgr manager.Manager, kind client.Object) (toolscache.Indexer, error) {
+	informer, err := mgr.GetCache().GetInformer(ctx, kind)
+	if err != nil {
+		return nil, err
+	}
+	shared, ok := informer.(toolscache.SharedIndexInformer)
+	if !ok {
+		return nil, errors.New("the cache's informers have no indexer")
+	}
+	return shared.GetIndexer(), nil
+}

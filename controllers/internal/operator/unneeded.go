@@ -1,0 +1,48 @@
+package operator
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/release"
+)
+
+// inUseCheck is how often a dependency that nothing needs looks whether its resources have gone.
+const inUseCheck = 5 * time.Second
+
+// collect deletes a dependency that nothing needs, unless it is still in use. It
+// then notes that in facts, and reports false.
+func (r *Reconciler) collect(ctx context.Context, facts *operatorFacts) (deleted bool, err error) {
+	op := facts.op
+	// Those that need it are unneeded too, and it stays for as long as they do.
+	for _, user := range append([]*v1alpha1.Operator{op}, r.roster.Dependents(op.Name)...) {
+		if why := r.inUse(ctx, user); why != "" {
+			facts.unneeded = "nothing needs this dependency any more. It keeps running while " + why + ". Delete it to uninstall it now"
+			r.Trigger.EnqueueAt(op.Name, release.Earliest(facts.decision.Revisit, facts.now.Add(inUseCheck)))
+			return false, nil
+		}
+	}
+	unchanged := client.Preconditions{UID: &op.UID, ResourceVersion: &op.ResourceVersion}
+	return true, fault.API(client.IgnoreNotFound(r.Client.Delete(ctx, op, unchanged)), "removing the dependency")
+}
+
+// inUse says why op's workloads may still have work, or is "". What cannot be read counts as in use.
+func (r *Reconciler) inUse(ctx context.Context, op *v1alpha1.Operator) string {
+	deployment := r.roster.Deployment(op)
+	if deployment == nil || deployment.Status.Inventory == nil {
+		if op.Status.InstalledVersion == "" {
+			return ""
+		}
+		return "BundleDeployment " + op.Name + " has not reported"
+	}
+	why, err := r.Engine.InUse(ctx, op.Name, deployment.Status.Inventory)
+	if err != nil {
+		return fmt.Sprintf("its resources cannot be counted (%v)", err)
+	}
+	return why
+}

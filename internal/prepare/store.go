@@ -1,0 +1,72 @@
+package prepare
+
+import (
+	"context"
+	"errors"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/release"
+	"github.com/waybill-dev/waybill/internal/rollout"
+	"github.com/waybill-dev/waybill/internal/source"
+	"github.com/waybill-dev/waybill/internal/source/store"
+)
+
+// Prepare renders what bd's spec asks for, checks it against the cluster, and stores it. b is what Load returned.
+func (p *Preparer) Prepare(ctx context.Context, bd *v1alpha1.BundleDeployment, b *source.Bundle) (*rollout.Manifest, error) {
+	m, err := p.Render(ctx, bd, b)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.Engine.Check(ctx, m, rollout.InventoryForRollout(bd), &bd.Spec); err != nil {
+		return nil, err
+	}
+	isStored := func(known *v1alpha1.Release) bool { return known != nil && known.Digest == b.Digest }
+	if !isStored(bd.Status.Installed) && !isStored(release.Target(bd)) {
+		if err := p.Store.Put(ctx, m.Owner, b.Digest, b.Archive); err != nil {
+			return nil, fault.API(err, "storing the bundle")
+		}
+	}
+	return m, p.Save(ctx, m)
+}
+
+// Save stores m, and notes its digest in its Release.
+func (p *Preparer) Save(ctx context.Context, m *rollout.Manifest) error {
+	data, err := m.Encode()
+	if err != nil {
+		return err
+	}
+	m.Release.Manifest, err = p.Store.PutManifest(ctx, m.Owner, data)
+	return fault.API(err, "storing the manifest")
+}
+
+// Restore stores again the bundle and the manifest of one of bd's releases, where
+// they are missing, and returns the manifest's digest. A manifest is stored only
+// if it comes out the same. A release from before manifests were stored gets its own in this way.
+func (p *Preparer) Restore(ctx context.Context, bd *v1alpha1.BundleDeployment, of *v1alpha1.Release) (string, error) {
+	owner := release.Installation(bd)
+	_, err := p.Store.Get(ctx, owner, of.Digest)
+	if errors.Is(err, store.ErrNotFound) {
+		var b *source.Bundle
+		if b, err = p.bundleOf(ctx, bd, of); err == nil {
+			err = p.Store.Put(ctx, owner, b.Digest, b.Archive)
+		}
+	}
+	if err != nil {
+		return "", fault.API(err, "storing the bundle")
+	}
+	m, err := p.stored(ctx, owner, of)
+	if m != nil || err != nil {
+		return of.Manifest, err
+	}
+	if m, err = p.renderAgain(ctx, bd, of); err != nil {
+		return "", err
+	}
+	if err := CheckSame(bd, m); err != nil {
+		return "", err
+	}
+	if err := p.Save(ctx, m); err != nil {
+		return "", err
+	}
+	return m.Release.Manifest, nil
+}

@@ -1,0 +1,86 @@
+package release
+
+import (
+	"errors"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/printable"
+)
+
+// Accept takes in bd's spec: it opens, keeps or ends the request, and pauses or resumes the rollout.
+func Accept(bd *v1alpha1.BundleDeployment, f *Facts) {
+	migrateStatus(bd, f.Now)
+	if f.Mode == Paused {
+		pause(bd)
+	}
+	if f.Mode != Running {
+		return
+	}
+	resume(bd, f)
+	if EditedByOthers(bd) {
+		return // Its Operator will write the spec again.
+	}
+	status, wanted := &bd.Status, wantedBy(bd, f)
+	rollout := status.Rollout
+	switch {
+	case f.Source.Err != nil && !f.Source.loading():
+		request(bd, f, wanted)
+	case f.Source.loading() && status.Request != nil && status.Request.Hash == wanted.hash:
+		// The controller has restarted, or reads the source again. What it found before stands.
+		status.Request.Generation = bd.Generation
+	case GivenUp(bd) && wanted.matches(rollout.Hash, rollout.Digest):
+		status.Request, rollout.Generation = nil, bd.Generation
+	case Target(bd) == nil && wanted.is(status.Installed):
+		status.Request, status.Rollout = nil, nil
+	case !wanted.is(Target(bd)):
+		request(bd, f, wanted)
+	case isRollback(rollout.State) || retried(bd, rollout):
+		// The spec has gone back to the release that is being restored, or asks for a new deadline.
+		begin(bd, f)
+	default:
+		status.Request, rollout.Generation = nil, bd.Generation
+	}
+}
+
+// request keeps the request that is for the wanted release, with its deadline, or opens one.
+func request(bd *v1alpha1.BundleDeployment, f *Facts, wanted identity) {
+	status := &bd.Status
+	if status.Request == nil || !wanted.matches(status.Request.Hash, status.Request.Digest) {
+		status.Request = &v1alpha1.Request{Progress: v1alpha1.Progress{Hash: wanted.hash, Digest: wanted.digest, StartTime: metav1.NewTime(f.Now)}}
+	}
+	if r := status.Request; r.Generation != bd.Generation || r.State == "" {
+		r.Generation, r.State, r.Reason, r.Message = bd.Generation, v1alpha1.RequestLoading, "", ""
+	}
+}
+
+// assessRequest says why the request has not become a rollout. A failure that
+// should pass by itself counts as a refusal once it has outlasted the deadline.
+func assessRequest(bd *v1alpha1.BundleDeployment, f *Facts) {
+	r, result := bd.Status.Request, f.Results[Prepare]
+	if f.Source.Err != nil {
+		result = Result{Err: f.Source.Err}
+	}
+	if r == nil || result.Err == nil {
+		return
+	}
+	set := func(state v1alpha1.RequestState, reason, message string) {
+		r.State, r.Reason, r.Message = state, reason, printable.Message(message)
+	}
+	overdue := !f.Now.Before(deadline(bd, r.StartTime))
+	switch cause := fault.Of(result.Err); {
+	case errors.Is(result.Err, fault.ErrConflict), result.Inconclusive() && r.Reason != "":
+		// Nothing new is known, so the last finding stands.
+	case result.Inconclusive() && overdue:
+		set(v1alpha1.RequestRefused, v1alpha1.ReasonDeadlineExceeded, missedDeadline(bd, RollingOut(&bd.Spec), "the bundle is still being fetched or checked"))
+	case result.Inconclusive():
+	case cause.Stalled:
+		set(v1alpha1.RequestRefused, cause.Reason, cause.Message)
+	case overdue:
+		set(v1alpha1.RequestRefused, v1alpha1.ReasonDeadlineExceeded, missedDeadline(bd, RollingOut(&bd.Spec), cause.Message))
+	default:
+		set(v1alpha1.RequestLoading, cause.Reason, cause.Message)
+	}
+}
