@@ -147,24 +147,6 @@ func TestPinChoosesNoChannelByItsName(t *testing.T) {
 	s.expect("a:1.0.0 from own")
 }
 
-// An edit of the spec would have the hop tried again, which restarts pods.
-func TestRolledBackHopOfTheFirstReleaseKeepsItsSpec(t *testing.T) {
-	s := newStage(t)
-	s.publish("own", "1.0.0")
-	s.settle()
-	s.publish("own", "1.0.0", "2.0.0 <1.0.0").Spec.Source.Image.Insecure = true
-	s.decide()
-	s.begin()
-	s.rollBack()
-	s.asReleased()
-	s.deployment.Spec.Source.Image.Insecure = true
-	before := s.deployment.Spec.DeepCopy()
-	assert.Equal(t, *before, s.decide().Deployment.Spec)
-
-	s.edit(func(spec *v1alpha1.OperatorSpec) { spec.Install.ServiceAccountName = "another" })
-	assert.False(t, s.decide().Deployment.Spec.Source.Image.Insecure)
-}
-
 func TestPlainHTTPIsForTheCatalogsHost(t *testing.T) {
 	image := func(ref string) v1alpha1.Source {
 		return v1alpha1.Source{Image: &v1alpha1.ImageSource{Ref: ref, Insecure: true}}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/bundle"
 )
 
 // scopeOf says how the cluster serves a kind or, given an inventory, how it did when that was recorded.
@@ -28,8 +29,11 @@ func (e *Engine) scopeOf(ctx context.Context, gvk schema.GroupVersionKind, then 
 // KindsChanged reports whether a kind that m awaits is served now, or one that it uses is gone.
 func (e *Engine) KindsChanged(ctx context.Context, m *Manifest) bool {
 	return e.anyServed(ctx, m.Awaited) || slices.ContainsFunc(m.objects, func(o *object) bool {
+		if o.Phase != bundle.PhaseResources || m.definition(o.key.GroupKind) != nil {
+			return false
+		}
 		kind, err := e.live.Kind(ctx, o.GroupVersionKind())
-		return kind == nil && err == nil && m.definition(o.key.GroupKind) == nil
+		return kind == nil && err == nil
 	})
 }
 

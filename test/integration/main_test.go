@@ -122,7 +122,7 @@ func storedBundles(t *testing.T, owner string) (found []corev1.Secret) {
 	var secrets corev1.SecretList
 	require.NoError(t, env.Client.List(t.Context(), &secrets, client.InNamespace(harness.Namespace)))
 	for _, secret := range secrets.Items {
-		if secret.Annotations["store.waybill.dev/owner"] == owner {
+		if secret.Type == "waybill.dev/bundle" && secret.Annotations["store.waybill.dev/owner"] == owner {
 			found = append(found, secret)
 		}
 	}

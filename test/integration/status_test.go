@@ -152,13 +152,13 @@ func TestCatalogGainsAVersion(t *testing.T) {
 
 func TestPodsFailLater(t *testing.T) {
 	t.Parallel()
-	op := install(t, chain("later", "1.0.0"))
-	report(t, "later", controlplane.StateFailing)
+	op := install(t, chain("afterwards", "1.0.0"))
+	report(t, "afterwards", controlplane.StateFailing)
 	env.AwaitReason(t, op, "Healthy", v1alpha1.ReasonUnhealthy)
 	env.AwaitRow(t, op, "True@1 1.0.0 | True@1 1.0.0 | False | - | InProgress")
-	assert.Contains(t, message(op, "Ready"), "Deployment later-system/later")
+	assert.Contains(t, message(op, "Ready"), "Deployment afterwards-system/afterwards")
 
-	report(t, "later", "")
+	report(t, "afterwards", "")
 	env.AwaitRow(t, op, "True@1 1.0.0 | True@1 1.0.0 | True | - | Current")
 }
 

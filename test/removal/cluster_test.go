@@ -184,6 +184,7 @@ func (c *cluster) requireTakenUp() {
 	for _, obj := range []client.Object{operator("keeps"), operator("purges"), deployment("lone")} {
 		c.Delete(c.t, obj)
 	}
+	c.Delete(c.t, widget("needed")) // A dependency stays for as long as its API has resources.
 	for _, workload := range c.pods.Deployments {
 		c.Gone(c.t, workload.DeepCopy())
 	}

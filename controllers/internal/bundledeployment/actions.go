@@ -122,7 +122,8 @@ func (c *reconciliation) apply(ctx context.Context) release.Result {
 	refusal := prepare.CheckSame(c.bd, m)
 	if refusal == nil && c.Engine.KindsChanged(ctx, m) {
 		var amended *rollout.Manifest
-		if amended, refusal = c.amend(ctx, m); refusal == nil {
+		amended, refusal = c.amend(ctx, m)
+		if refusal == nil && amended.Release.Manifest != current.Manifest {
 			current.Manifest = amended.Release.Manifest
 			return c.record(ctx, amended)
 		}
