@@ -28,11 +28,11 @@ print its URL. It shows what your kubeconfig may read.`,
 		if err != nil {
 			return err
 		}
-		reader, err := sources.reader(c)
+		loader, err := sources.loader(c)
 		if err != nil {
 			return err
 		}
-		d, err := dashboard.New(cmd.Context(), c, reader)
+		d, err := dashboard.New(cmd.Context(), c, loader)
 		if err != nil {
 			return err
 		}

@@ -2,22 +2,18 @@ package cli
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/internal/printable"
 	"github.com/waybill-dev/waybill/internal/rollout/access"
+	"github.com/waybill-dev/waybill/internal/source"
 	"github.com/waybill-dev/waybill/internal/source/fetch"
 )
 
@@ -57,11 +53,15 @@ certificates are the controller's to make, and are not printed.`,
 	return cmd
 }
 
-func (c *renderCommand) run(cmd *cobra.Command, source string) error {
+func (c *renderCommand) run(cmd *cobra.Command, location string) error {
 	if len(validation.IsDNS1123Subdomain(c.account)) > 0 {
 		return usageErrorf("--service-account: %q is not a name: use lower-case letters, digits and '-'", c.account)
 	}
-	b, err := c.load(cmd.Context(), source)
+	loader, err := source.ForCommand(c.fetch)
+	if err != nil {
+		return err
+	}
+	b, err := loader.BundleAt(cmd.Context(), location, c.insecure)
 	if err != nil {
 		return err
 	}
@@ -86,36 +86,6 @@ func (c *renderCommand) run(cmd *cobra.Command, source string) error {
 		objects[i] = object.Unstructured
 	}
 	return c.print(cmd.OutOrStdout(), objects)
-}
-
-func (c *renderCommand) load(ctx context.Context, source string) (*bundle.Bundle, error) {
-	info, err := os.Stat(source)
-	switch {
-	case err == nil && info.IsDir():
-		root, err := os.OpenRoot(source) // No link leads out of a Root.
-		if err != nil {
-			return nil, err
-		}
-		defer root.Close()
-		return bundle.Load(root.FS())
-	case err == nil:
-		return nil, fmt.Errorf("%s is a file: name the bundle's folder, the one that holds manifests/", source)
-	case !errors.Is(err, fs.ErrNotExist):
-		return nil, err
-	case !namesRegistry(source):
-		return nil, fmt.Errorf("there is no folder %s; for an image, begin with its registry, as in registry.example/bundle:1.0", source)
-	}
-	c.fetch.UserKeychain = true
-	fetcher, err := fetch.New(c.fetch)
-	if err != nil {
-		return nil, err
-	}
-	content, err := fetcher.Bundle(ctx, v1alpha1.Source{Image: &v1alpha1.ImageSource{Ref: source, Insecure: c.insecure}}, "")
-	if err != nil {
-		return nil, err
-	}
-	defer content.Close()
-	return bundle.Load(content.FS)
 }
 
 func (c *renderCommand) print(w io.Writer, objects []runtime.Object) error {

@@ -63,8 +63,7 @@ func (c *resolveCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	defer given.close()
-	c.request.Catalogs = given.catalogs
+	c.request.Catalogs = given
 	if err := c.applyInstalled(); err != nil {
 		return err
 	}

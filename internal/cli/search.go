@@ -34,11 +34,7 @@ able to reach those.`,
 		var catalogs []resolver.Catalog
 		var err error
 		if given.given() {
-			var loaded *givenCatalogs
-			if loaded, err = given.load(cmd.Context(), sources.options, cmd.ErrOrStderr()); err == nil {
-				defer loaded.close()
-				catalogs = loaded.catalogs
-			}
+			catalogs, err = given.load(cmd.Context(), sources.options, cmd.ErrOrStderr())
 		} else {
 			catalogs, err = clusterCatalogs(cmd.Context(), flags, sources, cmd.ErrOrStderr())
 		}
@@ -74,12 +70,12 @@ func clusterCatalogs(ctx context.Context, flags *clusterFlags, sources *sourceFl
 	if len(all) == 0 {
 		return nil, errors.New("the cluster has no Catalog: apply one, or pass --catalog")
 	}
-	reader, err := sources.reader(c)
+	loader, err := sources.loader(c)
 	if err != nil {
 		return nil, err
 	}
 	var catalogs []resolver.Catalog
-	for _, read := range reader.Read(ctx, all...) {
+	for _, read := range loader.Catalogs(ctx, all...) {
 		if read.Err != nil {
 			fmt.Fprintln(stderr, "warning:", printable.Line(read.Err.Error()))
 			continue

@@ -4,8 +4,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/waybill-dev/waybill/internal/cli/cluster"
+	"github.com/waybill-dev/waybill/internal/source"
 	"github.com/waybill-dev/waybill/internal/source/fetch"
-	"github.com/waybill-dev/waybill/internal/source/indexes"
 )
 
 // sourceFlags let a command reach the sources of a cluster's Catalogs as the
@@ -23,8 +23,8 @@ func addSourceFlags(flags *pflag.FlagSet) *sourceFlags {
 	return f
 }
 
-func (f *sourceFlags) reader(c *cluster.Client) (*indexes.Reader, error) {
+func (f *sourceFlags) loader(c *cluster.Client) (*source.Loader, error) {
 	options := f.options
 	options.Reader = c
-	return indexes.NewReader(options)
+	return source.ForCommand(options)
 }

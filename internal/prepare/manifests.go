@@ -95,16 +95,21 @@ func (p *Preparer) renderAgain(ctx context.Context, bd *v1alpha1.BundleDeploymen
 	if err != nil {
 		return nil, err
 	}
+	parsed, done, err := b.Parse(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	options := rollout.RenderOptions{Accepted: true}
 	if release.Same(of, release.Current(bd)) {
 		options.KindsOf = bd.Status.Inventory
 	}
-	m, err := p.Engine.Render(ctx, release.Installation(bd), of.DeepCopy(), b.Bundle, options)
+	m, err := p.Engine.Render(ctx, release.Installation(bd), of.DeepCopy(), parsed, options)
 	if err != nil || CheckSame(bd, m) == nil {
 		return m, err
 	}
 	options.NoMirrors = true
-	direct, err := p.Engine.Render(ctx, m.Owner, m.Release, b.Bundle, options)
+	direct, err := p.Engine.Render(ctx, m.Owner, m.Release, parsed, options)
 	if err == nil && CheckSame(bd, direct) == nil {
 		return direct, nil
 	}

@@ -70,10 +70,14 @@ func unavailable(err error) bool {
 // Neither an edit back to the installed release, nor taking up that of a lost
 // BundleDeployment, asks for anything new. Those get the manifest that was stored.
 func (p *Preparer) Render(ctx context.Context, bd *v1alpha1.BundleDeployment, b *source.Bundle) (*rollout.Manifest, error) {
+	parsed, done, err := b.Parse(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	owner, installed := release.Installation(bd), bd.Status.Installed
-	wanted := release.New(bd, b.Bundle, b.Digest, p.occupied(ctx, bd))
+	wanted := release.New(bd, parsed, b.Digest, p.occupied(ctx, bd))
 	var stored *rollout.Manifest
-	var err error
 	switch {
 	case release.Same(wanted, installed):
 		wanted.Manifest = installed.Manifest
@@ -85,13 +89,14 @@ func (p *Preparer) Render(ctx context.Context, bd *v1alpha1.BundleDeployment, b 
 		return stored, err
 	}
 	if release.Same(wanted, installed) || bd.Status.Inventory == nil && b.Digest == release.LostDigest(bd) {
-		return p.Engine.Render(ctx, owner, wanted, b.Bundle, rollout.RenderOptions{Accepted: true})
+		return p.Engine.Render(ctx, owner, wanted, parsed, rollout.RenderOptions{Accepted: true})
 	}
-	return p.Engine.RenderNew(ctx, owner, wanted, b.Bundle, func() (*bundle.Rendered, error) {
+	return p.Engine.RenderNew(ctx, owner, wanted, parsed, func() (*bundle.Rendered, error) {
 		previous := release.Predecessor(wanted, installed, release.Target(bd))
 		if previous == nil {
 			return nil, nil
 		}
+		done() // The previous bundle may have to be pulled and parsed.
 		m, err := p.Manifest(ctx, bd, previous)
 		if err != nil {
 			return nil, err
@@ -114,11 +119,16 @@ func (p *Preparer) Amend(ctx context.Context, bd *v1alpha1.BundleDeployment, m *
 	if err != nil {
 		return nil, err
 	}
-	before, err := p.Engine.Render(ctx, m.Owner, m.Release, b.Bundle, rollout.RenderOptions{Accepted: true, KindsOf: m.Inventory()})
+	parsed, done, err := b.Parse(ctx)
 	if err != nil {
 		return nil, err
 	}
-	after, err := p.Engine.Render(ctx, m.Owner, m.Release, b.Bundle, rollout.RenderOptions{Accepted: true})
+	defer done()
+	before, err := p.Engine.Render(ctx, m.Owner, m.Release, parsed, rollout.RenderOptions{Accepted: true, KindsOf: m.Inventory()})
+	if err != nil {
+		return nil, err
+	}
+	after, err := p.Engine.Render(ctx, m.Owner, m.Release, parsed, rollout.RenderOptions{Accepted: true})
 	if err != nil {
 		return nil, err
 	}

@@ -7,78 +7,82 @@ import (
 	"io/fs"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
-	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/source/fetch"
 	"github.com/waybill-dev/waybill/internal/source/store"
 )
 
-// Loader loads bundles.
+// Loader loads bundles and catalogs. It is safe for concurrent use.
 type Loader struct {
 	Fetcher *fetch.Fetcher
 	// Inline returns the files of a bundle that a Catalog carries.
 	Inline func(context.Context, *v1alpha1.CatalogSource) (fs.FS, error)
 }
 
-// Bundle is a bundle that has been read, with the archive that it is stored as.
-type Bundle struct {
-	*bundle.Bundle
-	Digest  string
-	Archive store.Archive
+// ForCommand returns a Loader that keeps no cache, and also tries the user's own registry logins.
+func ForCommand(options fetch.Options) (*Loader, error) {
+	options.UserKeychain = true
+	fetcher, err := fetch.New(options)
+	if err != nil {
+		return nil, err
+	}
+	return &Loader{Fetcher: fetcher}, nil
 }
 
 // Bundle returns what a source holds now or, given a digest, that very content.
 func (l *Loader) Bundle(ctx context.Context, source v1alpha1.BundleSource, digest string) (*Bundle, error) {
-	archive, found, err := l.archive(ctx, source, digest)
+	content, err := l.content(ctx, source, digest)
 	if err != nil {
 		return nil, err
+	}
+	defer content.Close()
+	archive, err := pack(source, content.FS)
+	if err != nil {
+		return nil, err
+	}
+	found := content.Digest
+	if source.Catalog != nil {
+		found = archive.Digest()
+	}
+	if digest != "" && found != digest {
+		return nil, fault.Blocked(v1alpha1.ReasonSourceNotFound, "%s no longer has the content that was installed from it", source.Location())
 	}
 	return l.Open(ctx, source, found, archive)
 }
 
 // Digest returns the digest under which a source's bundle would be installed now.
 func (l *Loader) Digest(ctx context.Context, source v1alpha1.BundleSource) (string, error) {
-	_, digest, err := l.archive(ctx, source, "")
-	return digest, err
+	content, err := l.content(ctx, source, "")
+	if err != nil {
+		return "", err
+	}
+	defer content.Close()
+	if source.Catalog == nil {
+		return content.Digest, nil
+	}
+	archive, err := pack(source, content.FS)
+	if err != nil {
+		return "", err
+	}
+	return archive.Digest(), nil
 }
 
-// Open reads a bundle from its archive, so that what is installed is what is
-// stored. What would refuse only a new release is left for its rendering.
+// Open returns the bundle of an archive that was stored.
 func (l *Loader) Open(_ context.Context, source v1alpha1.BundleSource, digest string, archive store.Archive) (*Bundle, error) {
-	b := &Bundle{Digest: digest, Archive: archive}
-	files, err := archive.Files()
-	if err == nil {
-		b.Bundle, err = bundle.LoadLenient(files)
-	}
-	if err != nil {
-		return nil, fault.Permanent(v1alpha1.ReasonInvalidBundle, "%s cannot be installed: %v", source.Location(), err)
+	b := &Bundle{Digest: digest, Archive: archive, location: source.Location()}
+	if _, err := archive.Files(); err != nil {
+		return nil, b.invalid(err)
 	}
 	return b, nil
 }
 
-func (l *Loader) archive(ctx context.Context, source v1alpha1.BundleSource, digest string) (_ store.Archive, found string, _ error) {
+// content returns a source's files. An inline bundle has no digest until it is packed.
+func (l *Loader) content(ctx context.Context, source v1alpha1.BundleSource, digest string) (*fetch.Content, error) {
 	if source.Catalog == nil {
-		fetched, err := l.Fetcher.Bundle(ctx, source.Source, digest)
-		if err != nil {
-			return nil, "", err
-		}
-		defer fetched.Close()
-		archive, err := pack(source, fetched.FS)
-		return archive, fetched.Digest, err
+		return l.Fetcher.Bundle(ctx, source.Source, digest)
 	}
 	files, err := l.Inline(ctx, source.Catalog)
-	if err != nil {
-		return nil, "", err
-	}
-	archive, err := pack(source, files)
-	if err != nil {
-		return nil, "", err
-	}
-	found = archive.Digest()
-	if digest != "" && found != digest {
-		return nil, "", fault.Blocked(v1alpha1.ReasonSourceNotFound, "%s no longer has the content that was installed from it", source.Location())
-	}
-	return archive, found, nil
+	return &fetch.Content{FS: files}, err
 }
 
 func pack(source v1alpha1.BundleSource, files fs.FS) (store.Archive, error) {

@@ -76,8 +76,13 @@ func (c *reconciliation) inventoryToRemove(ctx context.Context) (*v1alpha1.Inven
 	if err != nil {
 		return nil, err
 	}
-	lost := release.New(c.bd, b.Bundle, digest, c.Engine.Occupied(ctx, owner))
-	m, err := c.Engine.Render(ctx, owner, lost, b.Bundle, rollout.RenderOptions{Accepted: true})
+	parsed, done, err := b.Parse(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	lost := release.New(c.bd, parsed, digest, c.Engine.Occupied(ctx, owner))
+	m, err := c.Engine.Render(ctx, owner, lost, parsed, rollout.RenderOptions{Accepted: true})
 	if err != nil {
 		return nil, err
 	}

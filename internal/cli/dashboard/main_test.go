@@ -17,8 +17,8 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/cli/cluster"
+	"github.com/waybill-dev/waybill/internal/source"
 	"github.com/waybill-dev/waybill/internal/source/fetch"
-	"github.com/waybill-dev/waybill/internal/source/indexes"
 	"github.com/waybill-dev/waybill/test/controlplane"
 	"github.com/waybill-dev/waybill/test/staged"
 )
@@ -37,19 +37,19 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func connect(t *testing.T, config *rest.Config) (*cluster.Client, *indexes.Reader) {
+func connect(t *testing.T, config *rest.Config) (*cluster.Client, *source.Loader) {
 	c, err := cluster.New(config)
 	require.NoError(t, err)
-	reader, err := indexes.NewReader(fetch.Options{Reader: c, Namespace: metav1.NamespaceDefault})
+	loader, err := source.ForCommand(fetch.Options{Reader: c, Namespace: metav1.NamespaceDefault})
 	require.NoError(t, err)
-	return c, reader
+	return c, loader
 }
 
 // serve runs a dashboard until the test ends or stop is called.
 func serve(t *testing.T, config *rest.Config, address string) (url string, stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
-	c, reader := connect(t, config)
-	d, err := New(ctx, c, reader)
+	c, loader := connect(t, config)
+	d, err := New(ctx, c, loader)
 	require.NoError(t, err)
 	listener, err := Listen(address)
 	require.NoError(t, err)
@@ -70,7 +70,7 @@ func serve(t *testing.T, config *rest.Config, address string) (url string, stop 
 
 // populate stages testdata's Operators and Catalog until the test ends.
 func populate(t *testing.T) client.Client {
-	_, reader := connect(t, plane.Config)
+	_, loader := connect(t, plane.Config)
 	c, err := client.New(plane.Config, client.Options{Log: klog.Background()})
 	require.NoError(t, err)
 	require.NoError(t, v1alpha1.AddToScheme(c.Scheme()))
@@ -86,7 +86,7 @@ func populate(t *testing.T) client.Client {
 			require.NoError(t, c.DeleteAllOf(context.Background(), kind, client.InNamespace(metav1.NamespaceDefault)))
 		}
 	})
-	content, err := reader.Fetcher.Catalog(t.Context(), v1alpha1.Source{ConfigMaps: []v1alpha1.ConfigMapSource{{Name: "community"}}}, "")
+	content, err := loader.Fetcher.Catalog(t.Context(), v1alpha1.Source{ConfigMaps: []v1alpha1.ConfigMapSource{{Name: "community"}}}, "")
 	require.NoError(t, err)
 	defer content.Close()
 	require.NoError(t, staged.Apply(t.Context(), c, strings.ReplaceAll(testdata(t, "cluster.yaml"), "$DIGEST", content.Digest)))

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/waybill-dev/waybill/internal/cli/cluster"
-	"github.com/waybill-dev/waybill/internal/source/indexes"
+	"github.com/waybill-dev/waybill/internal/source"
 )
 
 //go:embed assets templates
@@ -29,20 +29,20 @@ const updateInterval = 250 * time.Millisecond
 
 // Dashboard is an http.Handler.
 type Dashboard struct {
-	server string // the API server's URL
-	watch  *cluster.Watch
-	shelf  *shelf
-	routes *http.ServeMux
+	server   string // the API server's URL
+	watch    *cluster.Watch
+	catalogs *catalogCache
+	routes   *http.ServeMux
 }
 
 // New follows the cluster until ctx ends. It fails if Operators cannot be read at
 // first. Any later failure, and that of any other kind, is shown on the pages.
-func New(ctx context.Context, c *cluster.Client, catalogs *indexes.Reader) (*Dashboard, error) {
+func New(ctx context.Context, c *cluster.Client, loader *source.Loader) (*Dashboard, error) {
 	d := &Dashboard{
-		server: c.Server,
-		watch:  c.Watch(ctx, cluster.Scope{BundleDeployments: true, Catalogs: true, Events: true}),
-		shelf:  newShelf(ctx, catalogs),
-		routes: http.NewServeMux(),
+		server:   c.Server,
+		watch:    c.Watch(ctx, cluster.Scope{BundleDeployments: true, Catalogs: true, Events: true}),
+		catalogs: newCatalogCache(ctx, loader),
+		routes:   http.NewServeMux(),
 	}
 	if err := d.watch.Snapshot().Operators.Err; err != nil {
 		return nil, err
@@ -115,7 +115,7 @@ func (d *Dashboard) changes(w http.ResponseWriter, r *http.Request) {
 	pace := time.NewTicker(updateInterval)
 	defer pace.Stop()
 	for {
-		objects, catalogs := d.watch.Snapshot().Outdated, d.shelf.outdated()
+		objects, catalogs := d.watch.Snapshot().Outdated, d.catalogs.outdated()
 		fmt.Fprint(w, "retry: 1000\ndata: changed\n\n")
 		if err := http.NewResponseController(w).Flush(); err != nil {
 			return

@@ -126,7 +126,7 @@ func (d *Dashboard) findPackage(s cluster.Snapshot, o report.Operator) (*catalog
 	case c == nil:
 		return nil, fmt.Sprintf("%s: Catalog %s is gone.", fallback, name)
 	}
-	read, done := d.shelf.get(c)
+	read, done := d.catalogs.get(c)
 	switch pkg := read.Index.Package(o.Package); {
 	case !done:
 		return nil, fmt.Sprintf("Reading Catalog %s…", name)

@@ -22,7 +22,6 @@ import (
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 	"github.com/waybill-dev/waybill/internal/source"
 	"github.com/waybill-dev/waybill/internal/source/fetch"
-	"github.com/waybill-dev/waybill/internal/source/indexes"
 	"github.com/waybill-dev/waybill/internal/source/store"
 )
 
@@ -80,7 +79,6 @@ func (p *Preview) Incomplete() bool {
 type Previewer struct {
 	world    plan.World
 	preparer *prepare.Preparer
-	indexes  *indexes.Reader
 	// operators is the store behind the roster, and proposed the names in it that the cluster lacks.
 	operators cache.Indexer
 	proposed  map[string]bool
@@ -121,12 +119,13 @@ func New(ctx context.Context, config *rest.Config, c *cluster.Client, sources fe
 		return nil, err
 	}
 	sources.Reader = c
-	if p.indexes, err = indexes.NewReader(sources); err != nil {
+	loader, err := source.ForCommand(sources)
+	if err != nil {
 		return nil, err
 	}
-	loader := &source.Loader{Fetcher: p.indexes.Fetcher, Inline: p.inline}
+	loader.Inline = p.inline
 	p.preparer = &prepare.Preparer{Loader: loader, Store: store.New(c, sources.Namespace), Engine: engine}
-	for i, read := range p.indexes.Read(ctx, catalogs...) {
+	for i, read := range loader.Catalogs(ctx, catalogs...) {
 		// Nothing resolves while a selected catalog is loading, so no plan rests on a part of what the controller has.
 		unread := read.Err != nil && catalogs[i].Status.Digest != ""
 		if unread {

@@ -18,7 +18,6 @@ import (
 	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
-	"github.com/waybill-dev/waybill/internal/source/shelf"
 )
 
 // Step is one rollout.
@@ -89,12 +88,7 @@ func (p *Previewer) inline(ctx context.Context, source *v1alpha1.CatalogSource) 
 	if i < 0 {
 		return nil, fmt.Errorf("catalog %s, which holds the bundle, cannot be read", source.Name)
 	}
-	content, err := p.indexes.Open(ctx, p.world.Catalogs[i].Catalog)
-	if err != nil {
-		return nil, fromHere(err)
-	}
-	defer content.Close()
-	return shelf.Inline(ctx, p.world.Catalogs[i].Index, content.FS, source)
+	return p.preparer.Loader.InlineBundle(ctx, p.world.Catalogs[i].Catalog, p.world.Catalogs[i].Index, source)
 }
 
 // fromHere takes the verdict off a failed fetch that the controller, with its own

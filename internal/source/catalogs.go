@@ -1,10 +1,9 @@
-// Package indexes reads a cluster's Catalogs from a person's machine. No server
-// hands out what the controller has loaded, so each is fetched from its source.
-package indexes
+package source
 
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -13,20 +12,14 @@ import (
 	"github.com/waybill-dev/waybill/catalog"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/source/fetch"
+	"github.com/waybill-dev/waybill/internal/source/shelf"
 	"github.com/waybill-dev/waybill/resolver"
 )
 
-// concurrency is how many catalogs are read at once.
-const concurrency = 4
+// catalogsAtOnce is how many catalogs a command reads at once.
+const catalogsAtOnce = 4
 
-// Reader reads Catalogs with the controller's Secrets where the user may read
-// those, and with the user's own registry logins. It is safe for concurrent use.
-type Reader struct {
-	// Fetcher fetches bundles with the same credentials.
-	Fetcher *fetch.Fetcher
-}
-
-// Catalog is what was read of one.
+// Catalog is what a command has read of one of a cluster's Catalogs.
 type Catalog struct {
 	// Its Index is nil where Err is set.
 	resolver.Catalog
@@ -36,24 +29,15 @@ type Catalog struct {
 	Warning string
 }
 
-// NewReader takes the options of the controller's own fetcher, with the user's client as their Reader.
-func NewReader(options fetch.Options) (*Reader, error) {
-	options.UserKeychain = true
-	fetcher, err := fetch.New(options)
-	if err != nil {
-		return nil, err
-	}
-	return &Reader{Fetcher: fetcher}, nil
-}
-
-// Read returns one Catalog for each of catalogs, in their order.
-func (r *Reader) Read(ctx context.Context, catalogs ...*v1alpha1.Catalog) []Catalog {
+// Catalogs returns one Catalog for each of catalogs, in their order. No server hands
+// out what the controller has loaded, so each is fetched from its source.
+func (l *Loader) Catalogs(ctx context.Context, catalogs ...*v1alpha1.Catalog) []Catalog {
 	read := make([]Catalog, len(catalogs))
 	var group errgroup.Group
-	group.SetLimit(concurrency)
+	group.SetLimit(catalogsAtOnce)
 	for i, c := range catalogs {
 		group.Go(func() error {
-			read[i] = r.read(ctx, c)
+			read[i] = l.catalog(ctx, c)
 			return nil
 		})
 	}
@@ -61,9 +45,9 @@ func (r *Reader) Read(ctx context.Context, catalogs ...*v1alpha1.Catalog) []Cata
 	return read
 }
 
-func (r *Reader) read(ctx context.Context, c *v1alpha1.Catalog) Catalog {
+func (l *Loader) catalog(ctx context.Context, c *v1alpha1.Catalog) Catalog {
 	read := Catalog{Catalog: resolver.Catalog{Name: c.Name, Priority: c.Spec.Priority}}
-	content, err := r.Open(ctx, c)
+	content, err := l.openCatalog(ctx, c)
 	if err == nil {
 		defer content.Close()
 		read.Index, err = catalog.Load(ctx, content.FS, nil)
@@ -79,18 +63,28 @@ func (r *Reader) read(ctx context.Context, c *v1alpha1.Catalog) Catalog {
 	return read
 }
 
-// Open returns a Catalog's files: those that the controller serves if a registry
+// InlineBundle returns the files of a bundle that c, whose index Catalogs has returned, carries inline.
+func (l *Loader) InlineBundle(ctx context.Context, c *v1alpha1.Catalog, index *catalog.Index, source *v1alpha1.CatalogSource) (fs.FS, error) {
+	content, err := l.openCatalog(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	return shelf.Inline(ctx, index, content.FS, source)
+}
+
+// openCatalog returns a Catalog's files: those that the controller serves if a registry
 // still has them, and else those that its source holds now.
-func (r *Reader) Open(ctx context.Context, c *v1alpha1.Catalog) (*fetch.Content, error) {
+func (l *Loader) openCatalog(ctx context.Context, c *v1alpha1.Catalog) (*fetch.Content, error) {
 	source := c.Spec.Source
 	if source.Image != nil && c.Status.Digest != "" {
 		pinned := source.DeepCopy()
 		tagged, _, _ := strings.Cut(source.Image.Ref, "@")
 		pinned.Image.Ref = tagged + "@" + c.Status.Digest
-		content, err := r.Fetcher.Catalog(ctx, *pinned, "")
+		content, err := l.Fetcher.Catalog(ctx, *pinned, "")
 		if failure := fault.As(err); failure == nil || failure.Reason != v1alpha1.ReasonSourceNotFound {
 			return content, err
 		}
 	}
-	return r.Fetcher.Catalog(ctx, source, "")
+	return l.Fetcher.Catalog(ctx, source, "")
 }

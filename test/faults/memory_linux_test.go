@@ -1,0 +1,67 @@
+package faults
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/procfs"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/test/harness"
+)
+
+// hugeBundle has just under a million values. Its last object is of a kind that no
+// cluster serves, so that it is parsed and rendered in full, and none of it is applied.
+func hugeBundle() string {
+	var text strings.Builder
+	for i := range 66 {
+		fmt.Fprintf(&text, "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: c%d}\ndata:\n", i)
+		for key := range 15_000 {
+			fmt.Fprintf(&text, "  k%d: v\n", key)
+		}
+	}
+	return text.String() + "---\n{apiVersion: absent.example.com/v1, kind: Absent, metadata: {name: a}}\n"
+}
+
+func TestSixHugeBundlesTakeAtMostTwiceTheMemoryOfOne(t *testing.T) {
+	text := hugeBundle()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }))
+	t.Cleanup(server.Close)
+	run := useBinary(t, func(next http.RoundTripper) http.RoundTripper { return next })
+
+	peakWith := func(count int) uint64 {
+		var deployments []*v1alpha1.BundleDeployment
+		for i := range count {
+			d := &v1alpha1.BundleDeployment{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("huge-%d-of-%d", i, count)}}
+			d.Spec.Source.HTTP = &v1alpha1.HTTPSource{URL: server.URL}
+			env.Create(t, d)
+			deployments = append(deployments, d)
+		}
+		controller := run()
+		defer controller.Kill()
+		for _, d := range deployments {
+			env.Await(t, d, func() bool {
+				return strings.Contains(harness.Condition(d.Status.Conditions, v1alpha1.ConditionReady).Message, "Absent")
+			})
+		}
+		proc, err := procfs.NewProc(controller.PID())
+		require.NoError(t, err)
+		status, err := proc.NewStatus()
+		require.NoError(t, err)
+		for _, d := range deployments {
+			env.Delete(t, d)
+			env.Gone(t, d)
+		}
+		return status.VmHWM >> 20
+	}
+	one, six := peakWith(1), peakWith(6)
+	t.Logf("peak memory: %d MiB with one, %d MiB with six", one, six)
+	assert.LessOrEqual(t, six, 2*one)
+}
