@@ -22,8 +22,8 @@ import (
 	"github.com/waybill-dev/waybill/internal/rollout"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 	"github.com/waybill-dev/waybill/internal/source"
+	"github.com/waybill-dev/waybill/internal/source/catalogcache"
 	"github.com/waybill-dev/waybill/internal/source/fetch"
-	"github.com/waybill-dev/waybill/internal/source/shelf"
 	"github.com/waybill-dev/waybill/internal/source/store"
 )
 
@@ -60,8 +60,8 @@ func (s *system) wire(ctx context.Context, mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	catalogs := shelf.New(ctx, fetcher, s.catalogPolled)
-	loader := &source.Loader{Fetcher: fetcher, Inline: catalogs.Manifests}
+	catalogs := catalogcache.New(ctx, fetcher, s.catalogPolled)
+	loader := &source.Loader{Fetcher: fetcher, Inline: catalogs.InlineBundle}
 	recorder := mgr.GetEventRecorder("waybill")
 
 	s.metrics = metrics.New(mgr.GetCache())
@@ -104,7 +104,7 @@ func (s *system) referenceChanged(reference trigger.Topic) {
 }
 
 // catalogPolled enqueues the Operators whose packages changed, and no others.
-func (s *system) catalogPolled(name string, before, after shelf.State) {
+func (s *system) catalogPolled(name string, before, after catalogcache.State) {
 	s.catalogs.Trigger.Enqueue(name)
 	if after.Err == nil {
 		s.metrics.CatalogPolled(name, s.options.Clock.Now())

@@ -11,8 +11,8 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/catalog"
 	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/source/catalogcache"
 	"github.com/waybill-dev/waybill/internal/source/fetch"
-	"github.com/waybill-dev/waybill/internal/source/shelf"
 	"github.com/waybill-dev/waybill/resolver"
 )
 
@@ -70,7 +70,7 @@ func (l *Loader) InlineBundle(ctx context.Context, c *v1alpha1.Catalog, index *c
 		return nil, err
 	}
 	defer content.Close()
-	return shelf.Inline(ctx, index, content.FS, source)
+	return catalogcache.Inline(ctx, index, content.FS, source)
 }
 
 // openCatalog returns a Catalog's files: those that the controller serves if a registry

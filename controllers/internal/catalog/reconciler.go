@@ -22,7 +22,7 @@ import (
 	"github.com/waybill-dev/waybill/controllers/internal/trigger"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/printable"
-	"github.com/waybill-dev/waybill/internal/source/shelf"
+	"github.com/waybill-dev/waybill/internal/source/catalogcache"
 )
 
 // Reconciler reconciles Catalogs.
@@ -32,7 +32,7 @@ type Reconciler struct {
 	Clock    clock.PassiveClock
 	Trigger  *trigger.Trigger
 	Metrics  *metrics.Metrics
-	Catalogs *shelf.Shelf
+	Catalogs *catalogcache.Cache
 	// PullSecret is tried for every image.
 	PullSecret string
 }
@@ -50,7 +50,7 @@ func (r *Reconciler) SetupWithManager(mgr manager.Manager) error {
 func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	c := &v1alpha1.Catalog{}
 	if err := r.Client.Get(ctx, request.NamespacedName, c); apierrors.IsNotFound(err) {
-		r.Catalogs.Drop(request.Name)
+		r.Catalogs.Remove(request.Name)
 		r.Trigger.Forget(request.Name)
 		r.Metrics.CatalogPolled(request.Name, time.Time{})
 		return reconcile.Result{}, nil
@@ -58,7 +58,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, err
 	}
 	r.Trigger.Resubscribe(c.Name, trigger.References(c.Spec.Source, r.PullSecret)...)
-	r.Catalogs.Follow(c)
+	r.Catalogs.Track(c)
 
 	before := c.Status.Conditions
 	err := conditions.WriteStatus(ctx, r.Client, c, &c.Status, catalogStatus(c, r.Catalogs.State(c), r.Clock.Now()))
@@ -71,12 +71,12 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 // Refetch polls the Catalogs whose source names a Secret or a ConfigMap that has changed.
 func (r *Reconciler) Refetch(reference trigger.Topic) {
 	for _, name := range r.Trigger.Subscribers(reference) {
-		r.Catalogs.Poke(name)
+		r.Catalogs.Refresh(name)
 	}
 }
 
-// catalogStatus is the status of a Catalog of which the shelf holds state.
-func catalogStatus(c *v1alpha1.Catalog, state shelf.State, now time.Time) v1alpha1.CatalogStatus {
+// catalogStatus is the status of a Catalog of which the cache holds state.
+func catalogStatus(c *v1alpha1.Catalog, state catalogcache.State, now time.Time) v1alpha1.CatalogStatus {
 	if state.Loading && c.Status.ObservedGeneration == c.Generation {
 		return c.Status // The controller has restarted. What it said before stands until it knows better.
 	}
@@ -95,7 +95,7 @@ func catalogStatus(c *v1alpha1.Catalog, state shelf.State, now time.Time) v1alph
 	return status
 }
 
-func catalogReady(c *v1alpha1.Catalog, state shelf.State) conditions.Value {
+func catalogReady(c *v1alpha1.Catalog, state catalogcache.State) conditions.Value {
 	switch f := fault.Of(state.Err); {
 	case state.Loading:
 		return conditions.False(v1alpha1.ReasonLoading, "loading "+c.Spec.Source.Location())

@@ -26,7 +26,7 @@ import (
 	"github.com/waybill-dev/waybill/internal/rollout"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 	"github.com/waybill-dev/waybill/internal/source"
-	"github.com/waybill-dev/waybill/internal/source/shelf"
+	"github.com/waybill-dev/waybill/internal/source/catalogcache"
 )
 
 const workers = 8
@@ -41,7 +41,7 @@ type Reconciler struct {
 	Trigger   *trigger.Trigger
 	Live      *live.Cluster
 	Engine    *rollout.Engine
-	Catalogs  *shelf.Shelf
+	Catalogs  *catalogcache.Cache
 	Loader    *source.Loader
 	// Mirror gives the reference that an image is really pulled by.
 	Mirror func(ref string) string

@@ -1,6 +1,6 @@
-// Package shelf keeps the index of each Catalog in memory, and follows its
+// Package catalogcache keeps the index of each Catalog in memory, and polls its
 // source. Content that cannot be fetched or read never replaces the last good one.
-package shelf
+package catalogcache
 
 import (
 	"context"
@@ -31,8 +31,8 @@ type State struct {
 	Err error
 }
 
-// Shelf holds the Catalogs that it is told to follow.
-type Shelf struct {
+// Cache holds the Catalogs that it tracks.
+type Cache struct {
 	lifetime context.Context // Polling outlives the call that starts it.
 	fetcher  *fetch.Fetcher
 	polled   func(name string, before, after State)
@@ -47,104 +47,104 @@ type entry struct {
 	state   State
 	content *fetch.Content // the files of state.Index, or nil once they were found corrupt
 	stop    context.CancelFunc
-	poke    chan struct{}
+	refresh chan struct{}
 }
 
-// New returns an empty Shelf. polled is called after each try of a source.
-func New(lifetime context.Context, fetcher *fetch.Fetcher, polled func(name string, before, after State)) *Shelf {
-	return &Shelf{lifetime: lifetime, fetcher: fetcher, polled: polled, entries: map[string]*entry{}}
+// New returns an empty Cache. polled is called after each try of a source.
+func New(lifetime context.Context, fetcher *fetch.Fetcher, polled func(name string, before, after State)) *Cache {
+	return &Cache{lifetime: lifetime, fetcher: fetcher, polled: polled, entries: map[string]*entry{}}
 }
 
-// State returns what is known of c as it is now specified.
-func (s *Shelf) State(c *v1alpha1.Catalog) State {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	e := s.entries[c.Name]
+// State returns what is known of a Catalog as it is now specified.
+func (c *Cache) State(obj *v1alpha1.Catalog) State {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	e := c.entries[obj.Name]
 	switch {
-	case e == nil || e.uid != c.UID:
+	case e == nil || e.uid != obj.UID:
 		return State{Loading: true}
-	case !equality.Semantic.DeepEqual(e.spec.Source, c.Spec.Source):
+	case !equality.Semantic.DeepEqual(e.spec.Source, obj.Spec.Source):
 		return State{Index: e.state.Index, Digest: e.state.Digest, Loading: true}
 	}
 	return e.state
 }
 
-// Follow polls c's source from now on, as c's spec says.
-func (s *Shelf) Follow(c *v1alpha1.Catalog) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	e := s.entries[c.Name]
+// Track polls a Catalog's source from now on, as its spec says.
+func (c *Cache) Track(obj *v1alpha1.Catalog) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.entries[obj.Name]
 	switch {
-	case e == nil || e.uid != c.UID:
-		s.drop(c.Name)
-		e = &entry{uid: c.UID, state: State{Loading: true}, poke: make(chan struct{}, 1)}
-		s.entries[c.Name] = e
-	case equality.Semantic.DeepEqual(e.spec, c.Spec):
+	case e == nil || e.uid != obj.UID:
+		c.remove(obj.Name)
+		e = &entry{uid: obj.UID, state: State{Loading: true}, refresh: make(chan struct{}, 1)}
+		c.entries[obj.Name] = e
+	case equality.Semantic.DeepEqual(e.spec, obj.Spec):
 		return
 	default:
 		e.stop()
-		if !equality.Semantic.DeepEqual(e.spec.Source, c.Spec.Source) {
+		if !equality.Semantic.DeepEqual(e.spec.Source, obj.Spec.Source) {
 			e.state.Loading, e.state.Err = true, nil
 		}
 	}
-	ctx, stop := context.WithCancel(s.lifetime)
-	e.spec, e.stop = *c.Spec.DeepCopy(), stop
-	p := &poller{Shelf: s, entry: e, name: c.Name, source: e.spec.Source, interval: defaultPollInterval, formerDigest: c.Status.Digest}
-	if c.Spec.PollInterval != nil {
-		p.interval = c.Spec.PollInterval.Duration
+	ctx, stop := context.WithCancel(c.lifetime)
+	e.spec, e.stop = *obj.Spec.DeepCopy(), stop
+	p := &poller{Cache: c, entry: e, name: obj.Name, source: e.spec.Source, interval: defaultPollInterval, formerDigest: obj.Status.Digest}
+	if obj.Spec.PollInterval != nil {
+		p.interval = obj.Spec.PollInterval.Duration
 	}
 	go p.run(ctx)
 }
 
-// Poke polls a Catalog's source now.
-func (s *Shelf) Poke(name string) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if e := s.entries[name]; e != nil {
+// Refresh polls a Catalog's source now.
+func (c *Cache) Refresh(name string) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if e := c.entries[name]; e != nil {
 		select {
-		case e.poke <- struct{}{}:
+		case e.refresh <- struct{}{}:
 		default:
 		}
 	}
 }
 
-// Drop forgets a Catalog.
-func (s *Shelf) Drop(name string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.drop(name)
+// Remove forgets a Catalog.
+func (c *Cache) Remove(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.remove(name)
 }
 
-func (s *Shelf) drop(name string) {
-	if e := s.entries[name]; e != nil {
+func (c *Cache) remove(name string) {
+	if e := c.entries[name]; e != nil {
 		e.stop()
 		_ = e.content.Close()
-		delete(s.entries, name)
+		delete(c.entries, name)
 	}
 }
 
-// Manifests returns the files of a bundle that a Catalog carries inline. If
+// InlineBundle returns the files of a bundle that a Catalog carries inline. If
 // the Catalog's files are corrupt on disk, it has them fetched again.
-func (s *Shelf) Manifests(ctx context.Context, source *v1alpha1.CatalogSource) (fs.FS, error) {
-	files, corrupt, err := s.readInline(ctx, source)
+func (c *Cache) InlineBundle(ctx context.Context, source *v1alpha1.CatalogSource) (fs.FS, error) {
+	files, corrupt, err := c.readInline(ctx, source)
 	if corrupt == nil {
 		return files, err
 	}
-	s.mu.Lock()
-	if e := s.entries[source.Name]; e != nil && e.content == corrupt {
+	c.mu.Lock()
+	if e := c.entries[source.Name]; e != nil && e.content == corrupt {
 		_ = e.content.Close()
 		e.content = nil
 	}
-	s.mu.Unlock()
-	s.Poke(source.Name)
+	c.mu.Unlock()
+	c.Refresh(source.Name)
 	return nil, errRefetching(source.Name)
 }
 
 // readInline returns the Catalog's content too, if that is corrupt.
-func (s *Shelf) readInline(ctx context.Context, source *v1alpha1.CatalogSource) (_ fs.FS, corrupt *fetch.Content, _ error) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	e := s.entries[source.Name]
+func (c *Cache) readInline(ctx context.Context, source *v1alpha1.CatalogSource) (_ fs.FS, corrupt *fetch.Content, _ error) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	e := c.entries[source.Name]
 	switch {
 	case e == nil || e.state.Index == nil:
 		return nil, nil, fault.Transient(v1alpha1.ReasonCatalogUnavailable, "catalog %s, which holds the bundle, has no content", source.Name)
@@ -176,9 +176,9 @@ func Inline(ctx context.Context, index *catalog.Index, files fs.FS, source *v1al
 	return manifests, nil
 }
 
-// poller follows one source of one Catalog.
+// poller polls one source of one Catalog.
 type poller struct {
-	*Shelf
+	*Cache
 	entry    *entry
 	name     string
 	source   v1alpha1.Source
@@ -186,9 +186,9 @@ type poller struct {
 	// formerDigest is the content that was served before a restart.
 	formerDigest string
 
-	// have is the digest last fetched, and verdict is why it could not be read, if so.
+	// have is the digest last fetched, and loadErr is why it could not be read, if so.
 	have    string
-	verdict error
+	loadErr error
 }
 
 func (p *poller) run(ctx context.Context) {
@@ -203,7 +203,7 @@ func (p *poller) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-p.entry.poke:
+		case <-p.entry.refresh:
 		case <-time.After(pause):
 		}
 	}
@@ -227,10 +227,10 @@ func (p *poller) poll(ctx context.Context) error {
 	content, err := p.fetcher.Catalog(ctx, p.source, p.have)
 	if content != nil {
 		p.have = content.Digest
-		index, p.verdict = p.load(ctx, content, previous)
+		index, p.loadErr = p.load(ctx, content, previous)
 	}
 	if err == nil {
-		err = p.verdict
+		err = p.loadErr
 	}
 	if index == nil && former != nil {
 		content = former

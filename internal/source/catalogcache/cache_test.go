@@ -1,4 +1,4 @@
-package shelf
+package catalogcache
 
 import (
 	"encoding/base64"
@@ -56,7 +56,7 @@ func TestCorruptCatalogIsFetchedAgain(t *testing.T) {
 			catalogs := New(t.Context(), fetcher, func(string, State, State) {})
 			c := &v1alpha1.Catalog{ObjectMeta: metav1.ObjectMeta{Name: "team"}}
 			c.Spec.Source.HTTP = &v1alpha1.HTTPSource{URL: server.URL}
-			catalogs.Follow(c)
+			catalogs.Track(c)
 			await := func(holds func(State) bool) {
 				require.Eventually(t, func() bool { return holds(catalogs.State(c)) }, time.Minute, 5*time.Millisecond)
 			}
@@ -70,7 +70,7 @@ func TestCorruptCatalogIsFetchedAgain(t *testing.T) {
 			down.Store(true)
 
 			source := &v1alpha1.CatalogSource{Name: "team", Package: "kiln", Bundle: "kiln.v1"}
-			_, err = catalogs.Manifests(t.Context(), source)
+			_, err = catalogs.InlineBundle(t.Context(), source)
 			require.Error(t, err)
 			assert.Equal(t, v1alpha1.ReasonCatalogUnavailable, fault.As(err).Reason)
 			await(func(s State) bool { return s.Err != nil })
@@ -78,7 +78,7 @@ func TestCorruptCatalogIsFetchedAgain(t *testing.T) {
 
 			down.Store(false)
 			await(func(s State) bool { return s.Err == nil })
-			files, err := catalogs.Manifests(t.Context(), source)
+			files, err := catalogs.InlineBundle(t.Context(), source)
 			require.NoError(t, err)
 			got, err := fs.ReadFile(files, "manifests/0000.json")
 			require.NoError(t, err)
