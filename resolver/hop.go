@@ -166,8 +166,8 @@ func (r *resolution) concerns(req *catalog.Requirement) bool {
 	})
 }
 
-// dropWishes starts the search afresh without wishes, if there were any.
-func (r *resolution) dropWishes() bool {
+// dropWanted starts the search afresh without wishes, if there were any.
+func (r *resolution) dropWanted() bool {
 	before := len(r.promises)
 	r.promises = slices.DeleteFunc(r.promises, func(p promise) bool { return p.wish })
 	if len(r.promises) == before {

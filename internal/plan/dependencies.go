@@ -80,17 +80,17 @@ func (p *planner) provide(d *Decision, route *resolver.Plan) {
 
 // atRest reports whether the installed bundle is known to be the only one with objects in the cluster.
 func (p *planner) atRest() bool {
-	if p.deployment == nil || p.rolling != nil {
+	if p.bd == nil || p.rolling != nil {
 		return false
 	}
-	status := &p.deployment.Status
-	return status.ObservedGeneration == p.deployment.Generation && status.Inventory != nil && status.Inventory.Target == nil
+	status := &p.bd.Status
+	return status.ObservedGeneration == p.bd.Generation && status.Inventory != nil && status.Inventory.Target == nil
 }
 
 // freeName is the package's name or, where that is taken or not a valid name, one made from it.
 func (w *World) freeName(pkg string) string {
-	taken := named[*v1alpha1.BundleDeployment](w.Roster.deployments, pkg) != nil
-	if other := w.Roster.Operator(pkg); other != nil {
+	taken := named[*v1alpha1.BundleDeployment](w.Index.bundleDeployments, pkg) != nil
+	if other := w.Index.Operator(pkg); other != nil {
 		taken = other.Spec.PackageName != pkg // Another dependent may have just created it.
 	}
 	if !taken && len(validation.IsDNS1123Label(pkg)) == 0 {
@@ -128,7 +128,7 @@ func (d *Decision) Announced(op *v1alpha1.Operator) bool {
 func (p *planner) awaitDependencies(d *Decision, route *resolver.Plan) Obstacle {
 	var waiting []string
 	for _, need := range route.Needs {
-		other := p.Roster.Operator(need.Operator)
+		other := p.Index.Operator(need.Operator)
 		if other != nil && (need.Cycle || slices.ContainsFunc(other.Status.Dependencies, func(d v1alpha1.Dependency) bool { return d.Name == p.op.Name })) {
 			continue // A cycle: each would wait for the other.
 		}
@@ -148,7 +148,7 @@ func (p *planner) awaitDependencies(d *Decision, route *resolver.Plan) Obstacle 
 		slices.Sort(waiting)
 		return Obstacle{Reason: v1alpha1.ReasonWaitingForDependencies, Message: "waiting for these to be Ready: " + strings.Join(waiting, ", ")}
 	}
-	if entangled := len(d.Dependencies) > 0 || len(p.Roster.Dependents(p.op.Name)) > 0; entangled && (!d.Announced(p.op) || held(p.op)) {
+	if related := len(d.Dependencies) > 0 || len(p.Index.Dependents(p.op.Name)) > 0; related && (!d.Announced(p.op) || held(p.op)) {
 		return Obstacle{Reason: v1alpha1.ReasonRollingOut, Message: "about to roll out " + route.Path[0].Bundle.Version.String()}
 	}
 	return Obstacle{}

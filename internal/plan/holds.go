@@ -54,7 +54,7 @@ func (p *planner) takesBack(ctx context.Context, d *Decision, failure *resolver.
 	if p.installed == nil || p.rolling == nil || p.applying() || p.started() {
 		return false
 	}
-	if failure.Reason != v1alpha1.ReasonLoading && p.deployment.Annotations[v1alpha1.RequestAnnotation] != requestHash(p.op) {
+	if failure.Reason != v1alpha1.ReasonLoading && p.bd.Annotations[v1alpha1.RequestAnnotation] != requestHash(p.op) {
 		return true
 	}
 	var approval Obstacle
@@ -71,20 +71,20 @@ func (p *planner) takesBack(ctx context.Context, d *Decision, failure *resolver.
 }
 
 // applied is the bundle whose objects are being written, or nil.
-func (p *planner) applied() *placement { return appliedOn(p.deployment) }
+func (p *planner) applied() *placement { return appliedOn(p.bd) }
 
-func appliedOn(deployment *v1alpha1.BundleDeployment) *placement {
-	if deployment == nil || deployment.Status.Inventory == nil {
+func appliedOn(bd *v1alpha1.BundleDeployment) *placement {
+	if bd == nil || bd.Status.Inventory == nil {
 		return nil
 	}
-	return bundleOf(deployment.Status.Inventory.Target)
+	return bundleOf(bd.Status.Inventory.Target)
 }
 
 // applying reports whether objects of another bundle than the installed one may have been written.
 func (p *planner) applying() bool {
-	inventory := p.deployment.Status.Inventory
+	inventory := p.bd.Status.Inventory
 	if inventory == nil || inventory.Target == nil {
-		return p.deployment.Status.Installed == nil
+		return p.bd.Status.Installed == nil
 	}
 	return !p.installed.same(p.applied())
 }
@@ -95,8 +95,8 @@ func (p *planner) started() bool {
 	if p.rolling.same(p.applied()) {
 		return true
 	}
-	wanted := p.deploymentOf(p.rolling, p.op.Spec.Install.InstallSettings, nil)
-	wanted.Status = p.deployment.Status
+	wanted := p.bundleDeploymentOf(p.rolling, p.op.Spec.Install.InstallSettings, nil)
+	wanted.Status = p.bd.Status
 	return release.GivenUp(wanted)
 }
 
@@ -109,10 +109,10 @@ func (p *planner) paused(hop resolver.Choice) Obstacle {
 
 // notUpgradeable believes the BundleDeployment even a generation late: to hold for a moment too long is harmless.
 func (p *planner) notUpgradeable(hop resolver.Choice) Obstacle {
-	if p.deployment == nil {
+	if p.bd == nil {
 		return Obstacle{}
 	}
-	c := meta.FindStatusCondition(p.deployment.Status.Conditions, v1alpha1.ConditionUpgradeHeld)
+	c := meta.FindStatusCondition(p.bd.Status.Conditions, v1alpha1.ConditionUpgradeHeld)
 	if c == nil || c.Reason != v1alpha1.ReasonNotUpgradeable {
 		return Obstacle{}
 	}
@@ -130,8 +130,8 @@ func (p *planner) outsideWindow(hop resolver.Choice) Obstacle {
 
 // lesserHold is a hold on something other than the start of the next hop.
 func (p *planner) lesserHold(wanted *v1alpha1.BundleDeployment, route *resolver.Plan) Obstacle {
-	if p.op.Spec.Paused && p.deployment != nil && wanted != nil {
-		if status := &p.deployment.Status; status.Installed == nil || status.Attempted != nil || status.Installed.Hash != release.SpecHash(&wanted.Spec) {
+	if p.op.Spec.Paused && p.bd != nil && wanted != nil {
+		if status := &p.bd.Status; status.Installed == nil || status.Attempted != nil || status.Installed.Hash != release.SpecHash(&wanted.Spec) {
 			return Obstacle{Reason: v1alpha1.ReasonPaused, Message: "the rollout waits for spec.paused to be unset"}
 		}
 	}

@@ -19,24 +19,24 @@ type neighbours struct {
 }
 
 func (n *neighbours) Operator(pkg string) *resolver.Operator {
-	n.consult(PackageTopic(pkg))
-	op := n.Roster.holder(pkg)
+	n.subscribe(PackageTopic(pkg))
+	op := n.Index.holder(pkg)
 	if op == nil || op.Name == n.self {
 		return nil
 	}
 	other := n.describe(op)
 	if other.Installed == nil && other.Rolling == nil && len(other.Wanted) == 0 {
-		n.foresee(op, other)
+		n.predict(op, other)
 	}
 	return other
 }
 
 func (n *neighbours) Providers(group, kind string) []*resolver.Operator {
-	n.consult(apiTopic(group, kind))
+	n.subscribe(apiTopic(group, kind))
 	var providers []*resolver.Operator
-	for _, deployment := range indexed[*v1alpha1.BundleDeployment](n.Roster.deployments, byAPI, apiKey(group, kind)) {
-		if op := n.Roster.Operator(deployment.Name); op != nil && op.Name != n.self && n.Roster.Deployment(op) != nil {
-			n.consult(PackageTopic(op.Spec.PackageName))
+	for _, bd := range indexed[*v1alpha1.BundleDeployment](n.Index.bundleDeployments, byAPI, apiKey(group, kind)) {
+		if op := n.Index.Operator(bd.Name); op != nil && op.Name != n.self && n.Index.BundleDeployment(op) != nil {
+			n.subscribe(PackageTopic(op.Spec.PackageName))
 			providers = append(providers, n.describe(op))
 		}
 	}
@@ -45,7 +45,7 @@ func (n *neighbours) Providers(group, kind string) []*resolver.Operator {
 
 func (n *neighbours) Dependents() []*resolver.Operator {
 	var dependents []*resolver.Operator
-	for _, op := range n.Roster.Dependents(n.self) {
+	for _, op := range n.Index.Dependents(n.self) {
 		dependent := n.describe(op)
 		if held(op) {
 			dependent.Wanted = nil // An upgrade that may never be approved holds no one back.
@@ -56,7 +56,7 @@ func (n *neighbours) Dependents() []*resolver.Operator {
 }
 
 func (n *neighbours) Serves(api catalog.API) bool {
-	n.consult(GroupTopic(api.Group))
+	n.subscribe(GroupTopic(api.Group))
 	return n.World.Serves(api)
 }
 
@@ -66,9 +66,9 @@ func (n *neighbours) describe(op *v1alpha1.Operator) *resolver.Operator {
 		other.Unsettled = true
 		return other
 	}
-	deployment := n.Roster.Deployment(op)
-	installed, rolling := n.bundlesOf(op, deployment)
-	if applied := appliedOn(deployment); rolling == nil && !installed.same(applied) {
+	bd := n.Index.BundleDeployment(op)
+	installed, rolling := n.bundlesOf(op, bd)
+	if applied := appliedOn(bd); rolling == nil && !installed.same(applied) {
 		rolling = applied // An edit back has not replaced its workloads yet.
 	}
 	other.Installed, other.Rolling = n.fullest(installed), n.fullest(rolling)
@@ -91,9 +91,9 @@ func (n *neighbours) fullest(b *placement) *catalog.Bundle {
 	return b.Bundle
 }
 
-// foresee says what an Operator with nothing yet would resolve to alone. Waiting
+// predict says what an Operator with nothing yet would resolve to alone. Waiting
 // for its own word would deadlock two that need each other.
-func (n *neighbours) foresee(op *v1alpha1.Operator, other *resolver.Operator) {
+func (n *neighbours) predict(op *v1alpha1.Operator, other *resolver.Operator) {
 	request, err := n.requestOf(op)
 	if err != nil || other.Unsettled {
 		return

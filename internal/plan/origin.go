@@ -39,7 +39,7 @@ func (p *planner) selector() string { return metav1.FormatLabelSelector(p.op.Spe
 // selector has been edited. Its hash covers the channel too, so it shows that only
 // if no channel that is known accounts for the difference.
 func (p *planner) foundByAnotherSelector() bool {
-	if p.deployment == nil || p.deployment.Annotations[v1alpha1.ScopeAnnotation] == "" {
+	if p.bd == nil || p.bd.Annotations[v1alpha1.ScopeAnnotation] == "" {
 		return false
 	}
 	channels := []string{"", p.op.Spec.Channel, p.current().Channel}
@@ -53,7 +53,7 @@ func (p *planner) foundByAnotherSelector() bool {
 		}
 	}
 	return !slices.ContainsFunc(channels, func(channel string) bool {
-		return hashScope(channel, p.op.Spec.CatalogSelector) == p.deployment.Annotations[v1alpha1.ScopeAnnotation]
+		return hashScope(channel, p.op.Spec.CatalogSelector) == p.bd.Annotations[v1alpha1.ScopeAnnotation]
 	})
 }
 

@@ -14,50 +14,50 @@ import (
 func TestOperatorKeepsToItsCatalog(t *testing.T) {
 	const waits, moves = "a:1.0.0 from own, CatalogUnavailable", "fork:2 from stranger"
 	stories := []story{
-		{"it is deleted", func(s *stage) { s.remove("own") }, waits},
-		{"it loses the package", func(s *stage) { s.publish("own") }, waits},
-		{"it is relabelled", func(s *stage) { s.world.catalog("own").Labels = map[string]string{"retired": ""} }, waits},
-		{"the version is edited", func(s *stage) {
+		{"it is deleted", func(s *fixture) { s.remove("own") }, waits},
+		{"it loses the package", func(s *fixture) { s.publish("own") }, waits},
+		{"it is relabelled", func(s *fixture) { s.world.catalog("own").Labels = map[string]string{"retired": ""} }, waits},
+		{"the version is edited", func(s *fixture) {
 			s.remove("own")
 			s.edit(func(spec *v1alpha1.OperatorSpec) { spec.Version = "2.0.0" })
 		}, waits},
-		{"the channel is edited", func(s *stage) {
+		{"the channel is edited", func(s *fixture) {
 			s.remove("own")
 			s.edit(func(spec *v1alpha1.OperatorSpec) { spec.Channel = "stable" })
 		}, waits},
-		{"the BundleDeployment is lost too", func(s *stage) {
+		{"the BundleDeployment is lost too", func(s *fixture) {
 			s.remove("own")
-			s.deployment = nil
+			s.bd = nil
 		}, waits},
-		{"it comes back", func(s *stage) {
+		{"it comes back", func(s *fixture) {
 			s.remove("own")
 			s.settle()
 			s.publish("own", "1.0.0", "1.1.0 <1.0.0")
 		}, "a:1.1.0 from own"},
-		{"the selector is edited", func(s *stage) {
+		{"the selector is edited", func(s *fixture) {
 			s.remove("own")
 			s.settle()
 			s.selectOnly("own", "stranger")
 		}, moves},
-		{"the selector leaves it out", func(s *stage) { s.selectOnly("stranger") }, moves},
-		{"the selector was edited while it had the package", func(s *stage) {
+		{"the selector leaves it out", func(s *fixture) { s.selectOnly("stranger") }, moves},
+		{"the selector was edited while it had the package", func(s *fixture) {
 			s.selectOnly("own", "stranger")
 			s.settle()
 			s.remove("own")
 		}, waits},
-		{"an edit serves for one move", func(s *stage) {
+		{"an edit serves for one move", func(s *fixture) {
 			s.selectOnly("stranger", "third")
 			s.settle()
 			s.publish("third", "3.0.0 <2.0.0")
 			s.remove("stranger")
 		}, moves + ", CatalogUnavailable"},
-		{"it is renamed", func(s *stage) {
+		{"it is renamed", func(s *fixture) {
 			s.settle()
 			s.publish("own", "1.0.0", "1.1.0 <1.0.0")
 			s.rename("own", "renamed")
 		}, "a:1.1.0 from renamed"},
 	}
-	install := func(s *stage) {
+	install := func(s *fixture) {
 		s.op.Spec.CatalogSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "retired", Operator: metav1.LabelSelectorOpDoesNotExist}}}
 		s.publish("own", "1.0.0")
 		s.settle()
@@ -65,7 +65,7 @@ func TestOperatorKeepsToItsCatalog(t *testing.T) {
 	}
 	t.Run("installed now", func(t *testing.T) { tell(t, install, stories) })
 	t.Run("installed by the first release", func(t *testing.T) {
-		tell(t, func(s *stage) {
+		tell(t, func(s *fixture) {
 			install(s)
 			s.asReleased()
 		}, stories)
@@ -73,24 +73,24 @@ func TestOperatorKeepsToItsCatalog(t *testing.T) {
 }
 
 func TestFirstInstallKeepsToItsCatalog(t *testing.T) {
-	tell(t, func(s *stage) {
+	tell(t, func(s *fixture) {
 		s.publish("own", "1.0.0")
 		s.decide()
 		s.begin()
 		s.publish("stranger", "1.0.0 @fork:1", "2.0.0 <1.0.0 @fork:2").Spec.Priority = 9
 	}, []story{
-		{"it is deleted", func(s *stage) { s.remove("own") }, "a:1.0.0 from own, CatalogUnavailable"},
-		{"it is deleted after a failure", func(s *stage) {
+		{"it is deleted", func(s *fixture) { s.remove("own") }, "a:1.0.0 from own, CatalogUnavailable"},
+		{"it is deleted after a failure", func(s *fixture) {
 			s.fail()
 			s.remove("own")
 		}, "a:1.0.0 from own, CatalogUnavailable"},
-		{"it is outranked after a failure", func(s *stage) { s.fail() }, "a:1.0.0 from own"},
-		{"the selector is edited", func(s *stage) { s.selectOnly("stranger") }, "fork:2 from stranger"},
+		{"it is outranked after a failure", func(s *fixture) { s.fail() }, "a:1.0.0 from own"},
+		{"the selector is edited", func(s *fixture) { s.selectOnly("stranger") }, "fork:2 from stranger"},
 	})
 }
 
 func TestLostCatalogLeavesTheResolutionUntouched(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	s.op.Spec.Upgrade.ApprovedVersion = "1.0.0"
 	s.publish("own", "1.0.0", "2.0.0 <1.0.0")
 	s.settle()
@@ -103,32 +103,32 @@ func TestLostCatalogLeavesTheResolutionUntouched(t *testing.T) {
 }
 
 func TestOperatorKeepsToItsChannel(t *testing.T) {
-	newDefault := func(s *stage) {
+	newDefault := func(s *fixture) {
 		s.publish("own", "2.0.0 #v2", "1.0.0 #stable #alpha", "1.1.0 <1.0.0", "1.2.0-rc <1.0.0 #alpha")
 	}
-	tell(t, func(s *stage) {
+	tell(t, func(s *fixture) {
 		s.publish("own", "1.0.0 #stable #alpha")
 		s.settle()
 	}, []story{
 		{"recorded", newDefault, "a:1.1.0 from own"},
-		{"the BundleDeployment is lost", func(s *stage) {
-			s.deployment = nil
+		{"the BundleDeployment is lost", func(s *fixture) {
+			s.bd = nil
 			newDefault(s)
 		}, "a:1.1.0 from own"},
-		{"the status is lost", func(s *stage) {
+		{"the status is lost", func(s *fixture) {
 			s.op.Status = v1alpha1.OperatorStatus{}
 			newDefault(s)
 		}, "a:1.1.0 from own"},
-		{"learned while it was the default", func(s *stage) {
+		{"learned while it was the default", func(s *fixture) {
 			s.asReleased()
 			s.settle()
 			newDefault(s)
 		}, "a:1.1.0 from own"},
-		{"never learned", func(s *stage) {
+		{"never learned", func(s *fixture) {
 			s.asReleased()
 			newDefault(s)
 		}, "a:1.0.0 from own"},
-		{"named for a while", func(s *stage) {
+		{"named for a while", func(s *fixture) {
 			s.edit(func(spec *v1alpha1.OperatorSpec) { spec.Channel = "alpha" })
 			s.settle()
 			s.edit(func(spec *v1alpha1.OperatorSpec) { spec.Channel = "" })
@@ -138,7 +138,7 @@ func TestOperatorKeepsToItsChannel(t *testing.T) {
 }
 
 func TestPinChoosesNoChannelByItsName(t *testing.T) {
-	s := newStage(t)
+	s := newFixture(t)
 	s.publish("own", "2.0.0 #v2", "1.0.0 #alpha #stable")
 	s.setVersion("1.0.0")
 	s.settle()
@@ -173,7 +173,7 @@ func TestPlainHTTPIsForTheCatalogsHost(t *testing.T) {
 		{"a file on another", file("http://one.example/catalog.json"), "two.example/a:1", nil, false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			s := newStage(t)
+			s := newFixture(t)
 			s.publish("own", "1.0.0 @"+c.bundle).Spec.Source = c.catalog
 			s.world.Mirror = c.mirrors.Rewrite
 			source := s.world.SourceOf(resolver.Choice{Bundle: s.world.listed("own", "a", "1.0.0"), Catalog: "own"})

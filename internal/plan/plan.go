@@ -38,9 +38,9 @@ type Decision struct {
 	Dependencies []v1alpha1.Dependency
 	Missing      []*v1alpha1.Operator
 
-	// Deployment is what the BundleDeployment should be, or nil if none is wanted yet.
-	Deployment *v1alpha1.BundleDeployment
-	// Final is set if the Operator's generation has converged once Deployment is installed.
+	// BundleDeployment is what the BundleDeployment should be, or nil if none is wanted yet.
+	BundleDeployment *v1alpha1.BundleDeployment
+	// Final is set if the Operator's generation has converged once BundleDeployment is installed.
 	Final bool
 	// Revisit is when the decision may change with no event, or the zero time.
 	Revisit time.Time
@@ -70,21 +70,21 @@ type Obstacle struct {
 	Stalled bool
 }
 
-// Decide decides for op. deployment is the one that op owns, or nil. The only error is ctx's.
-func Decide(ctx context.Context, world World, op *v1alpha1.Operator, deployment *v1alpha1.BundleDeployment) (*Decision, error) {
-	world.consult(AllCatalogs)
-	world.consult(PackageTopic(op.Spec.PackageName))
+// Decide decides for op. bd is the one that op owns, or nil. The only error is ctx's.
+func Decide(ctx context.Context, world World, op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) (*Decision, error) {
+	world.subscribe(AllCatalogs)
+	world.subscribe(PackageTopic(op.Spec.PackageName))
 
-	p := newPlanner(world, op, deployment)
+	p := newPlanner(world, op, bd)
 	d, err := p.decide(ctx)
 	if err != nil {
 		return nil, err
 	}
 	d.InstalledChannel, d.SpentDigest = p.installedChannel(), p.spentDigest()
-	if d.Deployment == nil && (p.record != nil || d.Resolution.Reason == v1alpha1.ReasonAPIError) {
+	if d.BundleDeployment == nil && (p.record != nil || d.Resolution.Reason == v1alpha1.ReasonAPIError) {
 		d.Revisit = release.Earliest(d.Revisit, p.Now.Add(recordCheck))
 	}
-	if d.Deployment != nil || op.Status.Origin != nil {
+	if d.BundleDeployment != nil || op.Status.Origin != nil {
 		d.Origin = p.origin
 	}
 	return d, nil
@@ -114,7 +114,7 @@ const recheckInterval = 10 * time.Minute
 func (p *planner) along(ctx context.Context, route *resolver.Plan, next *placement) *Decision {
 	d := &Decision{Resolution: p.resolved(route), Path: route.Path, Notes: route.Notes, Dependencies: p.op.Status.Dependencies}
 	if len(route.Notes) > 0 {
-		p.consult(AnyContent)
+		p.subscribe(AnyContent)
 		d.Revisit = p.Now.Add(recheckInterval)
 	}
 	bundle := p.current()
@@ -144,10 +144,10 @@ func (p *planner) along(ctx context.Context, route *resolver.Plan, next *placeme
 			bundle = next
 		}
 	}
-	d.Next = p.deploymentOf(next, p.op.Spec.Install.InstallSettings, route)
-	d.Deployment = p.deploymentOf(bundle, p.op.Spec.Install.InstallSettings, route)
+	d.Next = p.bundleDeploymentOf(next, p.op.Spec.Install.InstallSettings, route)
+	d.BundleDeployment = p.bundleDeploymentOf(bundle, p.op.Spec.Install.InstallSettings, route)
 	if d.Hold.Reason == "" {
-		d.Hold = p.lesserHold(d.Deployment, route)
+		d.Hold = p.lesserHold(d.BundleDeployment, route)
 	}
 	return d
 }
@@ -155,7 +155,7 @@ func (p *planner) along(ctx context.Context, route *resolver.Plan, next *placeme
 // withoutRoute keeps what is there. Settings still roll out while a catalog is
 // waited for, but not for a spec that is known to be wrong.
 func (p *planner) withoutRoute(ctx context.Context, failure *resolver.Failure) *Decision {
-	p.consult(AnyContent)
+	p.subscribe(AnyContent)
 	status := &p.op.Status
 	d := &Decision{Resolution: p.recalled(), Dependencies: status.Dependencies}
 	settings := p.op.Spec.Install.InstallSettings
@@ -185,8 +185,8 @@ func (p *planner) withoutRoute(ctx context.Context, failure *resolver.Failure) *
 	if p.takesBack(ctx, d, failure) {
 		bundle = p.installed
 	}
-	if failure.Reason != v1alpha1.ReasonPackageTaken || p.deployment != nil {
-		d.Deployment = p.deploymentOf(bundle, settings, nil)
+	if failure.Reason != v1alpha1.ReasonPackageTaken || p.bd != nil {
+		d.BundleDeployment = p.bundleDeploymentOf(bundle, settings, nil)
 	}
 	return d
 }
@@ -202,7 +202,7 @@ func (p *planner) standsUnresolved(failure *resolver.Failure) bool {
 	if c := meta.FindStatusCondition(p.op.Status.Conditions, v1alpha1.ConditionInstalled); c != nil && c.Status == metav1.ConditionTrue && c.ObservedGeneration == p.op.Generation {
 		return true
 	}
-	return failure.Reason == v1alpha1.ReasonCatalogUnavailable && p.deployment != nil && p.deployment.Annotations[v1alpha1.ScopeAnnotation] == scopeHash(p.op)
+	return failure.Reason == v1alpha1.ReasonCatalogUnavailable && p.bd != nil && p.bd.Annotations[v1alpha1.ScopeAnnotation] == scopeHash(p.op)
 }
 
 func recalledHold(status *v1alpha1.OperatorStatus) Obstacle {

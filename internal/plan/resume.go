@@ -65,8 +65,8 @@ func (p *planner) findRecord() (err error) {
 	switch {
 	case p.installed != nil:
 		return nil
-	case p.deployment != nil:
-		p.record = release.ParseRecord(p.deployment.Annotations[v1alpha1.ResumedAnnotation])
+	case p.bd != nil:
+		p.record = release.ParseRecord(p.bd.Annotations[v1alpha1.ResumedAnnotation])
 	default:
 		if p.record, err = p.Recorded(p.op); err != nil {
 			return &resolver.Failure{Reason: v1alpha1.ReasonAPIError, Waiting: true, Message: err.Error()}

@@ -22,8 +22,8 @@ import (
 // planner is one call of Decide.
 type planner struct {
 	World
-	op         *v1alpha1.Operator
-	deployment *v1alpha1.BundleDeployment
+	op *v1alpha1.Operator
+	bd *v1alpha1.BundleDeployment
 	// Either may be nil.
 	installed, rolling *placement
 
@@ -43,9 +43,9 @@ type planner struct {
 	lookupErr error
 }
 
-func newPlanner(world World, op *v1alpha1.Operator, deployment *v1alpha1.BundleDeployment) *planner {
-	p := &planner{World: world, op: op, deployment: deployment}
-	p.installed, p.rolling = world.bundlesOf(op, deployment)
+func newPlanner(world World, op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) *planner {
+	p := &planner{World: world, op: op, bd: bd}
+	p.installed, p.rolling = world.bundlesOf(op, bd)
 	p.origin = p.recordedOrigin()
 	return p
 }
@@ -92,7 +92,7 @@ func (p *planner) route(ctx context.Context) (route *resolver.Plan, err error) {
 	if p.approved, err = parseApproved(p.op.Spec.Upgrade.ApprovedVersion); err != nil {
 		return nil, invalidSpec("upgrade.approvedVersion", err)
 	}
-	if holder := p.Roster.holder(p.op.Spec.PackageName); holder != nil && holder.Name != p.op.Name {
+	if holder := p.Index.holder(p.op.Spec.PackageName); holder != nil && holder.Name != p.op.Name {
 		return nil, &resolver.Failure{Reason: v1alpha1.ReasonPackageTaken, Message: fmt.Sprintf(
 			"Operator %s already has package %s, and a package is installed once a cluster. Delete one of the two Operators", holder.Name, p.op.Spec.PackageName)}
 	}
@@ -140,7 +140,7 @@ func (p *planner) routeFrom(ctx context.Context, from *placement) (*resolver.Pla
 	if err != nil || len(first.Path) == 0 || !p.request.Version.Contains(first.Target.Bundle.Version) {
 		return route, ctx.Err()
 	}
-	whole := p.thence(ctx, first)
+	whole := p.extend(ctx, first)
 	if whole == nil || from != nil && !p.liesOnTheWay(first.Target, from.Choice, whole.Target, route.Target) {
 		return route, ctx.Err()
 	}
@@ -171,8 +171,8 @@ func stopover(op *v1alpha1.Operator, from *placement) string {
 	return ""
 }
 
-// thence extends a route from its end to the spec's target. It is nil if there is no way.
-func (p *planner) thence(ctx context.Context, first *resolver.Plan) *resolver.Plan {
+// extend extends a route from its end to the spec's target. It is nil if there is no way.
+func (p *planner) extend(ctx context.Context, first *resolver.Plan) *resolver.Plan {
 	rest, err := p.resolve(ctx, p.placed(first.Path[len(first.Path)-1]), p.request.Version)
 	if err != nil {
 		return nil
@@ -204,10 +204,10 @@ func (p *planner) resolve(ctx context.Context, from *placement, version resolver
 // once, and passes over it if it has failed and there is no other way. New
 // content replaces a hop that has failed, where there is a way around it.
 func (p *planner) aroundRollout(ctx context.Context, route *resolver.Plan) *resolver.Plan {
-	notes := p.deployment.Annotations
+	notes := p.bd.Annotations
 	requested := notes[v1alpha1.RequestAnnotation] != requestHash(p.op)
-	status := &p.deployment.Status
-	failed := status.ObservedGeneration == p.deployment.Generation && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled)
+	status := &p.bd.Status
+	failed := status.ObservedGeneration == p.bd.Generation && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled)
 	retargeted := notes[v1alpha1.TargetAnnotation] != route.Target.Bundle.Version.String()
 
 	switch at := slices.IndexFunc(route.Path, p.rolling.is); {
@@ -219,7 +219,7 @@ func (p *planner) aroundRollout(ctx context.Context, route *resolver.Plan) *reso
 		return route
 	case at > 0 || !requested && !failed:
 		underWay := &resolver.Plan{Target: p.rolling.Choice, Path: []resolver.Choice{p.rolling.Choice}}
-		if whole := p.thence(ctx, underWay); whole != nil {
+		if whole := p.extend(ctx, underWay); whole != nil {
 			return whole
 		}
 	}

@@ -35,13 +35,13 @@ func OperatorTopics(op *v1alpha1.Operator) []Topic {
 	return topics
 }
 
-// DeploymentTopics are those that a change of deployment touches.
-func DeploymentTopics(deployment *v1alpha1.BundleDeployment) []Topic {
-	if deployment.Spec.Bundle == nil {
+// BundleDeploymentTopics are those that a change of bd touches.
+func BundleDeploymentTopics(bd *v1alpha1.BundleDeployment) []Topic {
+	if bd.Spec.Bundle == nil {
 		return nil
 	}
-	topics := []Topic{PackageTopic(deployment.Spec.Bundle.Package)}
-	for _, api := range providedAPIs(deployment) {
+	topics := []Topic{PackageTopic(bd.Spec.Bundle.Package)}
+	for _, api := range providedAPIs(bd) {
 		topics = append(topics, apiTopic(api.Group, api.Kind))
 	}
 	return topics

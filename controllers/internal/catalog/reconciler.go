@@ -61,7 +61,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	r.Catalogs.Track(c)
 
 	before := c.Status.Conditions
-	err := conditions.WriteStatus(ctx, r.Client, c, &c.Status, catalogStatus(c, r.Catalogs.State(c), r.Clock.Now()))
+	err := conditions.WriteStatus(ctx, r.Client, c, &c.Status, Status(c, r.Catalogs.State(c), r.Clock.Now()))
 	if err == nil {
 		conditions.RecordTransitions(ctx, r.Recorder, c, before, c.Status.Conditions)
 	}
@@ -75,8 +75,8 @@ func (r *Reconciler) Refetch(reference trigger.Topic) {
 	}
 }
 
-// catalogStatus is the status of a Catalog of which the cache holds state.
-func catalogStatus(c *v1alpha1.Catalog, state catalogcache.State, now time.Time) v1alpha1.CatalogStatus {
+// Status is the status of a Catalog of which the cache holds state.
+func Status(c *v1alpha1.Catalog, state catalogcache.State, now time.Time) v1alpha1.CatalogStatus {
 	if state.Loading && c.Status.ObservedGeneration == c.Generation {
 		return c.Status // The controller has restarted. What it said before stands until it knows better.
 	}

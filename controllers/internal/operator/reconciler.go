@@ -37,10 +37,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, err
 	}
 	r.Trigger.Resubscribe(op.Name)
-	facts := &operatorFacts{op: op, now: r.Clock.Now()}
-	facts.child, facts.unreadable = r.readChild(ctx, op)
-	if facts.child != nil && !metav1.IsControlledBy(facts.child, op) {
-		facts.child, facts.foreign = nil, true
+	facts := &Facts{Operator: op, Now: r.Clock.Now()}
+	facts.BundleDeployment, facts.ReadErr = r.readChild(ctx, op)
+	if facts.BundleDeployment != nil && !metav1.IsControlledBy(facts.BundleDeployment, op) {
+		facts.BundleDeployment, facts.Foreign = nil, true
 	}
 
 	var done bool
@@ -53,13 +53,13 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if done || ctx.Err() != nil || errors.Is(err, fault.ErrConflict) {
 		return trigger.Result(ctx, err)
 	}
-	facts.failure = err
-	return trigger.Result(ctx, r.report(ctx, facts), err, facts.unreadable, facts.lookupErr)
+	facts.WriteErr = err
+	return trigger.Result(ctx, r.report(ctx, facts), err, facts.ReadErr, facts.lookupErr)
 }
 
 // pursue decides, and acts on the decision. It is done if there is no status to write.
-func (r *Reconciler) pursue(ctx context.Context, facts *operatorFacts) (done bool, err error) {
-	op := facts.op
+func (r *Reconciler) pursue(ctx context.Context, facts *Facts) (done bool, err error) {
+	op := facts.Operator
 	world, err := r.world(ctx, op.Name)
 	if err != nil {
 		return true, err
@@ -72,30 +72,30 @@ func (r *Reconciler) pursue(ctx context.Context, facts *operatorFacts) (done boo
 		}
 		return digest, err
 	}
-	facts.decision, err = plan.Decide(ctx, world, op, facts.child)
+	facts.Decision, err = plan.Decide(ctx, world, op, facts.BundleDeployment)
 	jobs.End()
 	if err != nil {
 		return true, err
 	}
-	r.Trigger.EnqueueAt(op.Name, facts.decision.Revisit)
+	r.Trigger.EnqueueAt(op.Name, facts.Decision.Revisit)
 	// The indexes were taken before the decision said which packages it reads.
 	if slices.ContainsFunc(world.Catalogs, func(c plan.Catalog) bool { return r.Catalogs.State(c.Catalog).Index != c.Index }) {
 		r.Trigger.Enqueue(op.Name)
 	}
-	if op.DeletionTimestamp == nil && r.roster.Unneeded(op) {
+	if op.DeletionTimestamp == nil && r.index.Unneeded(op) {
 		if deleted, err := r.collect(ctx, facts); deleted {
 			return true, err
 		}
 	}
-	if facts.unreadable != nil || facts.foreign {
+	if facts.ReadErr != nil || facts.Foreign {
 		return false, nil
 	}
-	return false, cmp.Or(r.createDependencies(ctx, op, facts.decision), r.writeChild(ctx, facts))
+	return false, cmp.Or(r.createDependencies(ctx, op, facts.Decision), r.writeChild(ctx, facts))
 }
 
-func (r *Reconciler) report(ctx context.Context, facts *operatorFacts) error {
-	op, before := facts.op, facts.op.Status.Conditions
-	if err := conditions.WriteStatus(ctx, r.Client, op, &op.Status, operatorStatus(facts)); err != nil {
+func (r *Reconciler) report(ctx context.Context, facts *Facts) error {
+	op, before := facts.Operator, facts.Operator.Status.Conditions
+	if err := conditions.WriteStatus(ctx, r.Client, op, &op.Status, Status(facts)); err != nil {
 		return err
 	}
 	conditions.RecordTransitions(ctx, r.Recorder, op, before, op.Status.Conditions)
@@ -105,12 +105,12 @@ func (r *Reconciler) report(ctx context.Context, facts *operatorFacts) error {
 // world is what the named Operator decides on. It is woken when a part that it read changes.
 func (r *Reconciler) world(ctx context.Context, name string) (plan.World, error) {
 	r.Trigger.Subscribe(name, plan.AllCatalogs)
-	world, err := plan.Observe(ctx, r.Live, r.roster, r.Clock.Now())
+	world, err := plan.Observe(ctx, r.Live, r.index, r.Clock.Now())
 	if err != nil {
 		return world, err
 	}
 	world.Mirror = r.Mirror
-	world.Reading = func(topic plan.Topic) { r.Trigger.Subscribe(name, topic) }
+	world.Subscribe = func(topic plan.Topic) { r.Trigger.Subscribe(name, topic) }
 	var catalogs v1alpha1.CatalogList
 	if err := r.cache.List(ctx, &catalogs, client.UnsafeDisableDeepCopy); err != nil {
 		return world, err
@@ -162,8 +162,8 @@ func (r *Reconciler) createDependencies(ctx context.Context, op *v1alpha1.Operat
 }
 
 // writeChild makes the BundleDeployment what the decision says, and leaves the result in facts.
-func (r *Reconciler) writeChild(ctx context.Context, facts *operatorFacts) error {
-	op, child, wanted := facts.op, facts.child, facts.decision.Deployment.DeepCopy()
+func (r *Reconciler) writeChild(ctx context.Context, facts *Facts) error {
+	op, child, wanted := facts.Operator, facts.BundleDeployment, facts.Decision.BundleDeployment.DeepCopy()
 	if wanted == nil {
 		r.unclaim(op)
 		return nil
@@ -181,30 +181,30 @@ func (r *Reconciler) writeChild(ctx context.Context, facts *operatorFacts) error
 		} else if err != nil {
 			return fault.API(err, "creating BundleDeployment %s", op.Name)
 		}
-		facts.child = wanted
+		facts.BundleDeployment = wanted
 		return nil
 	}
 	return r.editChild(ctx, facts, wanted.Spec, wanted.Annotations)
 }
 
-func (r *Reconciler) editChild(ctx context.Context, facts *operatorFacts, spec v1alpha1.BundleDeploymentSpec, annotations map[string]string) error {
-	edited := facts.child.DeepCopy()
+func (r *Reconciler) editChild(ctx context.Context, facts *Facts, spec v1alpha1.BundleDeploymentSpec, annotations map[string]string) error {
+	edited := facts.BundleDeployment.DeepCopy()
 	if edited.Spec = spec; edited.Annotations == nil {
 		edited.Annotations = map[string]string{}
 	}
 	maps.Copy(edited.Annotations, annotations)
-	if equality.Semantic.DeepEqual(spec, facts.child.Spec) && maps.Equal(edited.Annotations, facts.child.Annotations) {
+	if equality.Semantic.DeepEqual(spec, facts.BundleDeployment.Spec) && maps.Equal(edited.Annotations, facts.BundleDeployment.Annotations) {
 		return nil
 	}
-	if err := release.CheckFormat(facts.child); err != nil {
+	if err := release.CheckFormat(facts.BundleDeployment); err != nil {
 		return err // This release may not have read its spec whole.
 	}
-	if err := r.Client.Patch(ctx, edited, conditions.LockedPatch(facts.child)); apierrors.IsNotFound(err) {
+	if err := r.Client.Patch(ctx, edited, conditions.LockedPatch(facts.BundleDeployment)); apierrors.IsNotFound(err) {
 		return fault.ErrConflict
 	} else if err != nil {
 		return fault.API(err, "updating BundleDeployment %s", edited.Name)
 	}
-	facts.child = edited
+	facts.BundleDeployment = edited
 	return nil
 }
 
@@ -213,7 +213,7 @@ func (r *Reconciler) claim(op *v1alpha1.Operator) bool {
 	r.claimsMu.Lock()
 	defer r.claimsMu.Unlock()
 	if holder, claimed := r.claims[op.Spec.PackageName]; claimed && holder != op.Name {
-		if other := r.roster.Operator(holder); other != nil && other.Spec.PackageName == op.Spec.PackageName {
+		if other := r.index.Operator(holder); other != nil && other.Spec.PackageName == op.Spec.PackageName {
 			return false
 		}
 	}

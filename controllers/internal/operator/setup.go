@@ -46,9 +46,9 @@ type Reconciler struct {
 	// Mirror gives the reference that an image is really pulled by.
 	Mirror func(ref string) string
 
-	cache  client.Reader
-	roster plan.Roster
-	jobs   *background.Jobs
+	cache client.Reader
+	index plan.Index
+	jobs  *background.Jobs
 	// doubtful is set while the cache of BundleDeployments may be behind.
 	doubtful atomic.Bool
 
@@ -68,7 +68,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr manager.Manager) 
 	if err != nil {
 		return err
 	}
-	if r.roster, err = plan.NewRoster(operators, bundleDeployments); err != nil {
+	if r.index, err = plan.NewIndex(operators, bundleDeployments); err != nil {
 		return err
 	}
 	r.cache = mgr.GetCache()
@@ -83,7 +83,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr manager.Manager) 
 		For(&v1alpha1.Operator{}).
 		Watches(&v1alpha1.Operator{}, trigger.Handler(r.Trigger, plan.OperatorTopics)).
 		Watches(&v1alpha1.BundleDeployment{}, &handler.EnqueueRequestForObject{}).
-		Watches(&v1alpha1.BundleDeployment{}, trigger.Handler(r.Trigger, plan.DeploymentTopics)).
+		Watches(&v1alpha1.BundleDeployment{}, trigger.Handler(r.Trigger, plan.BundleDeploymentTopics)).
 		Watches(&v1alpha1.Catalog{}, trigger.Handler(r.Trigger, allCatalogs), builder.WithPredicates(specOrLabelsChanged)).
 		WatchesRawSource(r.Trigger).
 		WithOptions(trigger.Options(workers)).

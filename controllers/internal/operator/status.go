@@ -17,40 +17,40 @@ import (
 	"github.com/waybill-dev/waybill/internal/release"
 )
 
-// operatorFacts are all that an Operator's status is made from.
-type operatorFacts struct {
-	op  *v1alpha1.Operator
-	now time.Time
-	// decision is nil while uninstalling.
-	decision *plan.Decision
+// Facts are all that an Operator's status is made from.
+type Facts struct {
+	Operator *v1alpha1.Operator
+	Now      time.Time
+	// Decision is nil while uninstalling.
+	Decision *plan.Decision
 
-	// child is op's BundleDeployment as last read or written. It is nil if there
+	// BundleDeployment is the Operator's BundleDeployment as last read or written. It is nil if there
 	// is none, if it is unreadable, or if the one of that name is foreign.
-	child      *v1alpha1.BundleDeployment
-	unreadable error
-	foreign    bool
-	// failure is why the decision could not be acted on.
-	failure error
+	BundleDeployment *v1alpha1.BundleDeployment
+	ReadErr          error
+	Foreign          bool
+	// WriteErr is why the decision could not be acted on.
+	WriteErr error
 
 	// lookupErr is why a digest could not be looked up.
 	lookupErr error
 
-	// unneeded says why a dependency that nothing needs still runs.
-	unneeded string
-	// blockers are the Operators that a deletion waits for.
-	blockers     []string
-	uninstalling bool
+	// Unneeded says why a dependency that nothing needs still runs.
+	Unneeded string
+	// Blockers are the Operators that a deletion waits for.
+	Blockers     []string
+	Uninstalling bool
 }
 
-// operatorStatus is the one place where an Operator's status is worked out.
-func operatorStatus(f *operatorFacts) v1alpha1.OperatorStatus {
-	status := *f.op.Status.DeepCopy()
-	status.ObservedGeneration = f.op.Generation
-	editor := conditions.Edit(status.Conditions, f.op.Generation, f.now)
+// Status is the one place where an Operator's status is worked out.
+func Status(f *Facts) v1alpha1.OperatorStatus {
+	status := *f.Operator.Status.DeepCopy()
+	status.ObservedGeneration = f.Operator.Generation
+	editor := conditions.Edit(status.Conditions, f.Operator.Generation, f.Now)
 
 	resolved := cmp.Or(conditions.Find(status.Conditions, v1alpha1.ConditionResolved), conditions.Unknown(v1alpha1.ReasonUninstalling, "it was deleted before it was resolved"))
 	var held, deprecated conditions.Value
-	if d := f.decision; d != nil {
+	if d := f.Decision; d != nil {
 		r := d.Resolution
 		status.ResolvedBundleSource, status.ResolvedVersion, status.ResolvedCatalog = r.Source, r.Version, r.Catalog
 		status.UpgradePath, status.Dependencies = r.Path, d.Dependencies
@@ -63,7 +63,7 @@ func operatorStatus(f *operatorFacts) v1alpha1.OperatorStatus {
 	f.copyInstalled(&status)
 	var installed string
 	if status.InstalledVersion != "" {
-		installed = f.op.Spec.PackageName + " " + status.InstalledVersion
+		installed = f.Operator.Spec.PackageName + " " + status.InstalledVersion
 	}
 	healthy, stalled := f.healthy(installed != ""), f.stalled(resolved)
 
@@ -80,19 +80,19 @@ func operatorStatus(f *operatorFacts) v1alpha1.OperatorStatus {
 }
 
 // copyInstalled changes the installed fields only for a finished rollout or a finished uninstall.
-func (f *operatorFacts) copyInstalled(status *v1alpha1.OperatorStatus) {
+func (f *Facts) copyInstalled(status *v1alpha1.OperatorStatus) {
 	installed, facts := &v1alpha1.Release{}, &v1alpha1.BundleFacts{}
-	if f.child != nil {
-		status.Warnings = f.child.Status.Warnings
-		if f.unneeded != "" {
-			status.Warnings = append(printable.Findings([]string{f.unneeded}), status.Warnings...)
+	if f.BundleDeployment != nil {
+		status.Warnings = f.BundleDeployment.Status.Warnings
+		if f.Unneeded != "" {
+			status.Warnings = append(printable.Findings([]string{f.Unneeded}), status.Warnings...)
 		}
 	}
 	switch {
-	case f.child != nil && f.child.Status.Installed != nil:
-		installed = f.child.Status.Installed
+	case f.BundleDeployment != nil && f.BundleDeployment.Status.Installed != nil:
+		installed = f.BundleDeployment.Status.Installed
 		facts = cmp.Or(installed.Spec.Bundle, facts)
-	case f.child != nil || !plan.Uninstalling(f.op):
+	case f.BundleDeployment != nil || !plan.Uninstalling(f.Operator):
 		return
 	}
 	status.InstalledBundleSource, status.InstalledVersion, status.InstalledDigest = installed.Source, installed.Version, installed.Digest
@@ -103,73 +103,73 @@ func (f *operatorFacts) copyInstalled(status *v1alpha1.OperatorStatus) {
 }
 
 // childIsCurrent reports whether the child's status is about the spec that it has now.
-func (f *operatorFacts) childIsCurrent() bool {
-	return f.child != nil && f.child.Status.ObservedGeneration == f.child.Generation
+func (f *Facts) childIsCurrent() bool {
+	return f.BundleDeployment != nil && f.BundleDeployment.Status.ObservedGeneration == f.BundleDeployment.Generation
 }
 
 // childSays returns one of the child's conditions, if they count.
-func (f *operatorFacts) childSays(conditionType string) conditions.Value {
+func (f *Facts) childSays(conditionType string) conditions.Value {
 	if !f.childIsCurrent() {
 		return conditions.Value{}
 	}
-	return conditions.Find(f.child.Status.Conditions, conditionType)
+	return conditions.Find(f.BundleDeployment.Status.Conditions, conditionType)
 }
 
 // converged reports whether what the current generation asks for is installed.
-func (f *operatorFacts) converged() bool {
-	d := f.decision
-	if d == nil || !d.Final || d.Deployment == nil || f.failure != nil || !f.childIsCurrent() {
+func (f *Facts) converged() bool {
+	d := f.Decision
+	if d == nil || !d.Final || d.BundleDeployment == nil || f.WriteErr != nil || !f.childIsCurrent() {
 		return false
 	}
-	return release.SettledOn(&f.child.Status, release.SpecHash(&d.Deployment.Spec))
+	return release.SettledOn(&f.BundleDeployment.Status, release.SpecHash(&d.BundleDeployment.Spec))
 }
 
-func (f *operatorFacts) healthy(installed bool) conditions.Value {
+func (f *Facts) healthy(installed bool) conditions.Value {
 	says := f.childSays(v1alpha1.ConditionHealthy)
 	switch {
-	case f.unreadable != nil:
-		return conditions.Unknown(v1alpha1.ReasonAPIError, f.unreadable.Error())
+	case f.ReadErr != nil:
+		return conditions.Unknown(v1alpha1.ReasonAPIError, f.ReadErr.Error())
 	case says.Status != "" && (!installed || says.Reason != v1alpha1.ReasonNotInstalled):
 		return says
-	case !installed && (f.child == nil || f.child.Status.Inventory == nil):
+	case !installed && (f.BundleDeployment == nil || f.BundleDeployment.Status.Inventory == nil):
 		return conditions.NothingApplied
 	}
-	return conditions.Unknown(v1alpha1.ReasonRollingOut, "waiting for BundleDeployment "+f.op.Name+" to report")
+	return conditions.Unknown(v1alpha1.ReasonRollingOut, "waiting for BundleDeployment "+f.Operator.Name+" to report")
 }
 
-func (f *operatorFacts) stalled(resolved conditions.Value) conditions.Value {
+func (f *Facts) stalled(resolved conditions.Value) conditions.Value {
 	switch {
-	case f.uninstalling:
+	case f.Uninstalling:
 		return conditions.Value{}
 	case resolved.Status == metav1.ConditionFalse:
 		return conditions.True(resolved.Reason, resolved.Message)
-	case f.foreign:
+	case f.Foreign:
 		return conditions.True(v1alpha1.ReasonBundleDeploymentTaken, fmt.Sprintf(
-			"a BundleDeployment named %s exists, and this Operator does not own it. Delete it, or give the Operator another name", f.op.Name))
-	case f.decision.Wait.Stalled:
-		return conditions.True(f.decision.Wait.Reason, f.decision.Wait.Message)
-	case f.failure != nil:
-		return conditions.StalledBy(f.failure) // What the child says is about a spec that it should no longer have.
+			"a BundleDeployment named %s exists, and this Operator does not own it. Delete it, or give the Operator another name", f.Operator.Name))
+	case f.Decision.Wait.Stalled:
+		return conditions.True(f.Decision.Wait.Reason, f.Decision.Wait.Message)
+	case f.WriteErr != nil:
+		return conditions.StalledBy(f.WriteErr) // What the child says is about a spec that it should no longer have.
 	}
 	return f.childSays(v1alpha1.ConditionStalled)
 }
 
 // ready gives the first thing that stands in the way.
-func (f *operatorFacts) ready(installed string, resolved, healthy, stalled conditions.Value) conditions.Value {
+func (f *Facts) ready(installed string, resolved, healthy, stalled conditions.Value) conditions.Value {
 	child := f.childSays(v1alpha1.ConditionReady)
 	switch {
-	case f.uninstalling && child.Reason == v1alpha1.ReasonUninstalling:
+	case f.Uninstalling && child.Reason == v1alpha1.ReasonUninstalling:
 		return child
-	case f.uninstalling:
+	case f.Uninstalling:
 		return conditions.Uninstalling
-	case len(f.blockers) > 0:
-		return conditions.False(v1alpha1.ReasonRequiredByDependents, "its deletion waits for the Operators that need it: "+strings.Join(f.blockers, ", "))
+	case len(f.Blockers) > 0:
+		return conditions.False(v1alpha1.ReasonRequiredByDependents, "its deletion waits for the Operators that need it: "+strings.Join(f.Blockers, ", "))
 	case stalled.IsTrue():
 		return stalled.AsFalse()
-	case f.unreadable != nil:
+	case f.ReadErr != nil:
 		return healthy
-	case f.failure != nil:
-		return conditions.False(fault.Of(f.failure).Reason, f.failure.Error())
+	case f.WriteErr != nil:
+		return conditions.False(fault.Of(f.WriteErr).Reason, f.WriteErr.Error())
 	case f.converged() && healthy.IsTrue():
 		return conditions.True(v1alpha1.ReasonReady, installed+" is installed and healthy")
 	}
@@ -177,21 +177,21 @@ func (f *operatorFacts) ready(installed string, resolved, healthy, stalled condi
 }
 
 // unfinished says what an Operator that is not Ready, and not stuck, is waiting for.
-func (f *operatorFacts) unfinished(resolved, child conditions.Value) conditions.Value {
-	d := f.decision
+func (f *Facts) unfinished(resolved, child conditions.Value) conditions.Value {
+	d := f.Decision
 	switch {
 	case child.Reason == v1alpha1.ReasonFetching:
-		return conditions.False(v1alpha1.ReasonRollingOut, release.RollingOut(&f.child.Spec)) // Whether a fetch is slow enough to be seen is no transition.
+		return conditions.False(v1alpha1.ReasonRollingOut, release.RollingOut(&f.BundleDeployment.Spec)) // Whether a fetch is slow enough to be seen is no transition.
 	case child.Status != "" && !child.IsTrue() && d.Wait.Reason == "":
 		return child.AsFalse()
 	case d.Wait.Reason != "":
 		return conditions.False(d.Wait.Reason, d.Wait.Message)
-	case f.child != nil && !f.childIsCurrent():
-		return conditions.False(v1alpha1.ReasonRollingOut, release.RollingOut(&f.child.Spec))
+	case f.BundleDeployment != nil && !f.childIsCurrent():
+		return conditions.False(v1alpha1.ReasonRollingOut, release.RollingOut(&f.BundleDeployment.Spec))
 	case !resolved.IsTrue():
 		return resolved.AsFalse()
 	case d.Hold.Reason != "":
 		return conditions.False(d.Hold.Reason, d.Hold.Message)
 	}
-	return conditions.False(v1alpha1.ReasonRollingOut, "waiting for BundleDeployment "+f.op.Name)
+	return conditions.False(v1alpha1.ReasonRollingOut, "waiting for BundleDeployment "+f.Operator.Name)
 }

@@ -17,13 +17,13 @@ const inUseCheck = 5 * time.Second
 
 // collect deletes a dependency that nothing needs, unless it is still in use. It
 // then notes that in facts, and reports false.
-func (r *Reconciler) collect(ctx context.Context, facts *operatorFacts) (deleted bool, err error) {
-	op := facts.op
+func (r *Reconciler) collect(ctx context.Context, facts *Facts) (deleted bool, err error) {
+	op := facts.Operator
 	// Those that need it are unneeded too, and it stays for as long as they do.
-	for _, user := range append([]*v1alpha1.Operator{op}, r.roster.Dependents(op.Name)...) {
+	for _, user := range append([]*v1alpha1.Operator{op}, r.index.Dependents(op.Name)...) {
 		if why := r.inUse(ctx, user); why != "" {
-			facts.unneeded = "nothing needs this dependency any more. It keeps running while " + why + ". Delete it to uninstall it now"
-			r.Trigger.EnqueueAt(op.Name, release.Earliest(facts.decision.Revisit, facts.now.Add(inUseCheck)))
+			facts.Unneeded = "nothing needs this dependency any more. It keeps running while " + why + ". Delete it to uninstall it now"
+			r.Trigger.EnqueueAt(op.Name, release.Earliest(facts.Decision.Revisit, facts.Now.Add(inUseCheck)))
 			return false, nil
 		}
 	}
@@ -33,14 +33,14 @@ func (r *Reconciler) collect(ctx context.Context, facts *operatorFacts) (deleted
 
 // inUse says why op's workloads may still have work, or is "". What cannot be read counts as in use.
 func (r *Reconciler) inUse(ctx context.Context, op *v1alpha1.Operator) string {
-	deployment := r.roster.Deployment(op)
-	if deployment == nil || deployment.Status.Inventory == nil {
+	bd := r.index.BundleDeployment(op)
+	if bd == nil || bd.Status.Inventory == nil {
 		if op.Status.InstalledVersion == "" {
 			return ""
 		}
 		return "BundleDeployment " + op.Name + " has not reported"
 	}
-	why, err := r.Engine.InUse(ctx, op.Name, deployment.Status.Inventory)
+	why, err := r.Engine.InUse(ctx, op.Name, bd.Status.Inventory)
 	if err != nil {
 		return fmt.Sprintf("its resources cannot be counted (%v)", err)
 	}

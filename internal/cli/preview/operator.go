@@ -91,7 +91,7 @@ func indexOfVersion(path []resolver.Choice, version string) int {
 func (p *Previewer) decide(ctx context.Context, op *v1alpha1.Operator) (*plan.Decision, error) {
 	op = op.DeepCopy()
 	op.Status.ObservedGeneration = -1
-	return plan.Decide(ctx, p.world, op, p.world.Roster.Deployment(op))
+	return plan.Decide(ctx, p.world, op, p.world.Index.BundleDeployment(op))
 }
 
 // follow previews the rollouts that a decision leads to. lastDigest, if set, is the content of the last.
@@ -112,14 +112,14 @@ func (p *Previewer) follow(ctx context.Context, op *v1alpha1.Operator, decision 
 	preview.Resolved, preview.Catalog, preview.Path = r.Version, r.Catalog, append(preview.Path, r.Path[:len(decision.Path)]...)
 	preview.Held, preview.Deprecated, preview.Notes = decision.Hold.Message, r.Deprecation, decision.Notes
 	for _, dependency := range decision.Dependencies {
-		if p.world.Roster.Operator(dependency.Name) != nil {
+		if p.world.Index.Operator(dependency.Name) != nil {
 			preview.Dependencies = append(preview.Dependencies, Dependency{dependency, p.proposed[dependency.Name]})
 		}
 	}
 
-	w := &walk{Previewer: p, bd: p.world.Roster.Deployment(op)}
+	w := &walk{Previewer: p, bd: p.world.Index.BundleDeployment(op)}
 	if len(decision.Path) == 0 {
-		return preview, w.stay(ctx, preview, decision.Deployment)
+		return preview, w.stay(ctx, preview, decision.BundleDeployment)
 	}
 	if preview.Stalled, err = p.stalledWait(ctx, op, decision); err != nil {
 		return nil, err
@@ -130,7 +130,7 @@ func (p *Previewer) follow(ctx context.Context, op *v1alpha1.Operator, decision 
 		}
 		wanted := decision.Next
 		if i > 0 {
-			wanted = p.world.DeploymentAt(op, hop)
+			wanted = p.world.BundleDeploymentAt(op, hop)
 		}
 		if i > 0 && i == len(decision.Path)-1 {
 			wanted.Spec.Bundle.Digest = lastDigest
@@ -207,7 +207,7 @@ func (p *Previewer) install(ctx context.Context, preview *Preview, dependency *v
 	}
 	w := &walk{Previewer: p}
 	for _, hop := range hops {
-		if err := w.step(ctx, preview, p.world.DeploymentAt(dependency, hop)); err != nil || w.lost {
+		if err := w.step(ctx, preview, p.world.BundleDeploymentAt(dependency, hop)); err != nil || w.lost {
 			return err
 		}
 	}

@@ -79,7 +79,7 @@ func (p *Preview) Incomplete() bool {
 type Previewer struct {
 	world    plan.World
 	preparer *prepare.Preparer
-	// operators is the store behind the roster, and proposed the names in it that the cluster lacks.
+	// operators is the store behind the index, and proposed the names in it that the cluster lacks.
 	operators cache.Indexer
 	proposed  map[string]bool
 	// digests holds, by location, those that have been looked up.
@@ -96,7 +96,7 @@ func New(ctx context.Context, config *rest.Config, c *cluster.Client, sources fe
 	if err != nil {
 		return nil, err
 	}
-	roster, err := readRoster(ctx, c, operators)
+	index, err := readIndex(ctx, c, operators)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func New(ctx context.Context, config *rest.Config, c *cluster.Client, sources fe
 		return nil, err
 	}
 	p := &Previewer{operators: operators, proposed: map[string]bool{}, digests: map[string]string{}}
-	if p.world, err = plan.Observe(ctx, view, roster, time.Now()); err != nil {
+	if p.world, err = plan.Observe(ctx, view, index, time.Now()); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnchecked, err)
 	}
 	p.world.Mirror = sources.Mirrors.Rewrite
@@ -141,12 +141,12 @@ func New(ctx context.Context, config *rest.Config, c *cluster.Client, sources fe
 	return p, nil
 }
 
-func readRoster(ctx context.Context, c *cluster.Client, operators cache.Indexer) (plan.Roster, error) {
-	deployments, err := indexerOf(c.BundleDeployments(ctx))
+func readIndex(ctx context.Context, c *cluster.Client, operators cache.Indexer) (plan.Index, error) {
+	bundleDeployments, err := indexerOf(c.BundleDeployments(ctx))
 	if err != nil {
-		return plan.Roster{}, err
+		return plan.Index{}, err
 	}
-	return plan.NewRoster(operators, deployments)
+	return plan.NewIndex(operators, bundleDeployments)
 }
 
 func indexerOf[T any](items []T, err error) (cache.Indexer, error) {
@@ -159,7 +159,7 @@ func indexerOf[T any](items []T, err error) (cache.Indexer, error) {
 
 // Assume has later previews take op as applied.
 func (p *Previewer) Assume(op *v1alpha1.Operator) error {
-	if p.world.Roster.Operator(op.Name) == nil {
+	if p.world.Index.Operator(op.Name) == nil {
 		p.proposed[op.Name] = true
 	}
 	return p.operators.Add(op)

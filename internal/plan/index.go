@@ -12,10 +12,10 @@ import (
 	"github.com/waybill-dev/waybill/catalog"
 )
 
-// Roster looks up Operators and BundleDeployments by index, so that a decision
+// Index looks up Operators and BundleDeployments by index, so that a decision
 // costs the same however many there are. What it returns must not be changed.
-type Roster struct {
-	operators, deployments cache.Indexer
+type Index struct {
+	operators, bundleDeployments cache.Indexer
 }
 
 const (
@@ -24,9 +24,9 @@ const (
 	byAPI        = "api"
 )
 
-// NewRoster adds its indexes to two stores: the controller's informers, or ones filled from a list.
-func NewRoster(operators, deployments cache.Indexer) (Roster, error) {
-	return Roster{operators, deployments}, cmp.Or(
+// NewIndex adds its indexes to two stores: the controller's informers, or ones filled from a list.
+func NewIndex(operators, bundleDeployments cache.Indexer) (Index, error) {
+	return Index{operators, bundleDeployments}, cmp.Or(
 		operators.AddIndexers(cache.Indexers{
 			byPackage: indexer(func(op *v1alpha1.Operator) []string { return []string{op.Spec.PackageName} }),
 			byDependency: indexer(func(op *v1alpha1.Operator) (names []string) {
@@ -36,9 +36,9 @@ func NewRoster(operators, deployments cache.Indexer) (Roster, error) {
 				return names
 			}),
 		}),
-		deployments.AddIndexers(cache.Indexers{
-			byAPI: indexer(func(deployment *v1alpha1.BundleDeployment) (keys []string) {
-				for _, api := range providedAPIs(deployment) {
+		bundleDeployments.AddIndexers(cache.Indexers{
+			byAPI: indexer(func(bd *v1alpha1.BundleDeployment) (keys []string) {
+				for _, api := range providedAPIs(bd) {
 					keys = append(keys, apiKey(api.Group, api.Kind))
 				}
 				return keys
@@ -75,9 +75,9 @@ func indexed[T metav1.Object](store cache.Indexer, index, key string) []T {
 	return found
 }
 
-func providedAPIs(deployment *v1alpha1.BundleDeployment) []catalog.API {
+func providedAPIs(bd *v1alpha1.BundleDeployment) []catalog.API {
 	var apis []catalog.API
-	for _, b := range []*placement{installedOn(deployment), requestedOf(deployment)} {
+	for _, b := range []*placement{installedOn(bd), requestedOf(bd)} {
 		if b != nil {
 			apis = append(apis, b.Bundle.Provides...)
 		}
@@ -86,21 +86,21 @@ func providedAPIs(deployment *v1alpha1.BundleDeployment) []catalog.API {
 }
 
 // Operator returns the Operator of that name, or nil.
-func (r Roster) Operator(name string) *v1alpha1.Operator {
+func (r Index) Operator(name string) *v1alpha1.Operator {
 	return named[*v1alpha1.Operator](r.operators, name)
 }
 
-// Deployment returns the BundleDeployment that op owns, or nil.
-func (r Roster) Deployment(op *v1alpha1.Operator) *v1alpha1.BundleDeployment {
-	if deployment := named[*v1alpha1.BundleDeployment](r.deployments, op.Name); deployment != nil && metav1.IsControlledBy(deployment, op) {
-		return deployment
+// BundleDeployment returns the BundleDeployment that op owns, or nil.
+func (r Index) BundleDeployment(op *v1alpha1.Operator) *v1alpha1.BundleDeployment {
+	if bd := named[*v1alpha1.BundleDeployment](r.bundleDeployments, op.Name); bd != nil && metav1.IsControlledBy(bd, op) {
+		return bd
 	}
 	return nil
 }
 
 // holder returns the Operator that has a package: one that has begun to install
 // it, or else the oldest. It is nil if none names the package.
-func (r Roster) holder(pkg string) *v1alpha1.Operator {
+func (r Index) holder(pkg string) *v1alpha1.Operator {
 	rivals := indexed[*v1alpha1.Operator](r.operators, byPackage, pkg)
 	if len(rivals) == 0 {
 		return nil
@@ -117,17 +117,17 @@ func (r Roster) holder(pkg string) *v1alpha1.Operator {
 }
 
 // begun reports whether anything may have been applied for op.
-func (r Roster) begun(op *v1alpha1.Operator) bool {
-	return op.Status.InstalledVersion != "" || r.Deployment(op) != nil
+func (r Index) begun(op *v1alpha1.Operator) bool {
+	return op.Status.InstalledVersion != "" || r.BundleDeployment(op) != nil
 }
 
 // Dependents returns the Operators that need the named one, directly or through others.
-func (r Roster) Dependents(name string) []*v1alpha1.Operator {
+func (r Index) Dependents(name string) []*v1alpha1.Operator {
 	return slices.DeleteFunc(indexed[*v1alpha1.Operator](r.operators, byDependency, name), func(op *v1alpha1.Operator) bool { return op.Name == name })
 }
 
 // reachesBack reports whether some Operator that depends on name, directly or not, matches.
-func (r Roster) reachesBack(name string, matches func(*v1alpha1.Operator) bool) bool {
+func (r Index) reachesBack(name string, matches func(*v1alpha1.Operator) bool) bool {
 	seen := map[string]bool{name: true}
 	for queue := []string{name}; len(queue) > 0; queue = queue[1:] {
 		for _, dependent := range r.Dependents(queue[0]) {
@@ -146,7 +146,7 @@ func (r Roster) reachesBack(name string, matches func(*v1alpha1.Operator) bool) 
 // Blockers names the Operators that the deletion of op must wait for. Those in
 // a cycle with op do not count if they are going too, or would go with it. Nor do
 // those that have not begun: they wait for op, and get another once it has gone.
-func (r Roster) Blockers(op *v1alpha1.Operator) []string {
+func (r Index) Blockers(op *v1alpha1.Operator) []string {
 	var names []string
 	for _, dependent := range r.Dependents(op.Name) {
 		inCycle := r.reachesBack(dependent.Name, func(other *v1alpha1.Operator) bool { return other.Name == op.Name })
@@ -161,7 +161,7 @@ func (r Roster) Blockers(op *v1alpha1.Operator) []string {
 
 // Unneeded reports whether op was created as a dependency, and no Operator that
 // a person asked for needs it any more.
-func (r Roster) Unneeded(op *v1alpha1.Operator) bool {
+func (r Index) Unneeded(op *v1alpha1.Operator) bool {
 	return automatic(op) && !r.reachesBack(op.Name, func(other *v1alpha1.Operator) bool { return !automatic(other) })
 }
 

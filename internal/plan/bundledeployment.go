@@ -69,11 +69,11 @@ func restored(facts *v1alpha1.BundleFacts, source v1alpha1.BundleSource) *placem
 	return (&placement{Choice: choice, source: source}).pin(facts.Digest)
 }
 
-func installedOn(deployment *v1alpha1.BundleDeployment) *placement {
-	if deployment == nil {
+func installedOn(bd *v1alpha1.BundleDeployment) *placement {
+	if bd == nil {
 		return nil
 	}
-	return bundleOf(deployment.Status.Installed)
+	return bundleOf(bd.Status.Installed)
 }
 
 // bundleOf is nil for a nil release.
@@ -88,12 +88,12 @@ func bundleOf(rel *v1alpha1.Release) *placement {
 	return b
 }
 
-func requestedOf(deployment *v1alpha1.BundleDeployment) *placement {
-	if deployment == nil || release.EditedByOthers(deployment) {
+func requestedOf(bd *v1alpha1.BundleDeployment) *placement {
+	if bd == nil || release.EditedByOthers(bd) {
 		return nil
 	}
-	b := restored(deployment.Spec.Bundle, deployment.Spec.Source)
-	if attempt := deployment.Status.Attempted; b != nil && !b.pinned && attempt != nil && attempt.Hash == release.SpecHash(&deployment.Spec) {
+	b := restored(bd.Spec.Bundle, bd.Spec.Source)
+	if attempt := bd.Status.Attempted; b != nil && !b.pinned && attempt != nil && attempt.Hash == release.SpecHash(&bd.Spec) {
 		b.digest = attempt.Digest
 	}
 	return b
@@ -102,12 +102,12 @@ func requestedOf(deployment *v1alpha1.BundleDeployment) *placement {
 // bundlesOf returns what op has installed, and what is being rolled out in its
 // place. Either may be nil. Where the BundleDeployment was lost, op's own status
 // still knows the first.
-func (w *World) bundlesOf(op *v1alpha1.Operator, deployment *v1alpha1.BundleDeployment) (installed, rolling *placement) {
-	installed = installedOn(deployment)
+func (w *World) bundlesOf(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) (installed, rolling *placement) {
+	installed = installedOn(bd)
 	if installed == nil {
 		installed = w.reported(op)
 	}
-	rolling = requestedOf(deployment)
+	rolling = requestedOf(bd)
 	if installed.same(rolling) {
 		rolling = nil
 	}
@@ -145,18 +145,18 @@ func factsOf(choice resolver.Choice) *v1alpha1.BundleFacts {
 	return facts
 }
 
-// DeploymentAt returns the BundleDeployment that op would have at a hop.
-func (w *World) DeploymentAt(op *v1alpha1.Operator, hop resolver.Choice) *v1alpha1.BundleDeployment {
-	return (&planner{World: *w, op: op}).deploymentOf(w.placed(hop), op.Spec.Install.InstallSettings, nil)
+// BundleDeploymentAt returns the BundleDeployment that op would have at a hop.
+func (w *World) BundleDeploymentAt(op *v1alpha1.Operator, hop resolver.Choice) *v1alpha1.BundleDeployment {
+	return (&planner{World: *w, op: op}).bundleDeploymentOf(w.placed(hop), op.Spec.Install.InstallSettings, nil)
 }
 
-// deploymentOf returns the BundleDeployment that installs b, or nil if b is.
+// bundleDeploymentOf returns the BundleDeployment that installs b, or nil if b is.
 // route is what a new hop would be taken for; it may be nil.
-func (p *planner) deploymentOf(b *placement, settings v1alpha1.InstallSettings, route *resolver.Plan) *v1alpha1.BundleDeployment {
+func (p *planner) bundleDeploymentOf(b *placement, settings v1alpha1.InstallSettings, route *resolver.Plan) *v1alpha1.BundleDeployment {
 	if b == nil {
 		return nil
 	}
-	deployment := &v1alpha1.BundleDeployment{Spec: v1alpha1.BundleDeploymentSpec{
+	bd := &v1alpha1.BundleDeployment{Spec: v1alpha1.BundleDeploymentSpec{
 		Source:    p.withAccess(b.source, b.Catalog),
 		Bundle:    factsOf(b.Choice),
 		Paused:    p.op.Spec.Paused,
@@ -164,43 +164,43 @@ func (p *planner) deploymentOf(b *placement, settings v1alpha1.InstallSettings, 
 		Upgrade:   p.op.Spec.Upgrade.RolloutPolicy,
 		Uninstall: p.op.Spec.Uninstall,
 	}}
-	deployment.Name = p.op.Name
-	deployment.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(p.op, v1alpha1.GroupVersion.WithKind("Operator"))}
+	bd.Name = p.op.Name
+	bd.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(p.op, v1alpha1.GroupVersion.WithKind("Operator"))}
 	if b.pinned {
-		deployment.Spec.Bundle.Digest = b.digest
+		bd.Spec.Bundle.Digest = b.digest
 	}
 	var inherited string
-	if b == p.installed && installedOn(p.deployment) == nil {
+	if b == p.installed && installedOn(p.bd) == nil {
 		inherited = b.digest // This BundleDeployment takes the place of the one that fetched it.
 	}
-	deployment.Annotations = release.Annotations(&deployment.Spec, inherited)
+	bd.Annotations = release.Annotations(&bd.Spec, inherited)
 	if retry := p.op.Annotations[v1alpha1.RetryAnnotation]; retry != "" {
-		deployment.Annotations[v1alpha1.RetryAnnotation] = retry
+		bd.Annotations[v1alpha1.RetryAnnotation] = retry
 	}
 	if p.record != nil {
-		deployment.Annotations[v1alpha1.ResumedAnnotation] = p.record.String()
+		bd.Annotations[v1alpha1.ResumedAnnotation] = p.record.String()
 	}
 	if p.origin != nil {
 		origin, _ := json.Marshal(p.origin) // It holds only strings.
-		deployment.Annotations[v1alpha1.OriginAnnotation] = string(origin)
+		bd.Annotations[v1alpha1.OriginAnnotation] = string(origin)
 	}
 	if route != nil {
-		deployment.Annotations[v1alpha1.ScopeAnnotation] = scopeHash(p.op)
+		bd.Annotations[v1alpha1.ScopeAnnotation] = scopeHash(p.op)
 	}
 	if route != nil && !p.rolling.same(b) && !p.installed.same(b) {
-		deployment.Annotations[v1alpha1.RequestAnnotation] = requestHash(p.op)
-		deployment.Annotations[v1alpha1.TargetAnnotation] = route.Target.Bundle.Version.String()
+		bd.Annotations[v1alpha1.RequestAnnotation] = requestHash(p.op)
+		bd.Annotations[v1alpha1.TargetAnnotation] = route.Target.Bundle.Version.String()
 	}
-	return deployment
+	return bd
 }
 
 // settingsInForce are those that the BundleDeployment was last given.
 func (p *planner) settingsInForce() v1alpha1.InstallSettings {
 	switch {
-	case p.deployment != nil && !release.EditedByOthers(p.deployment):
-		return p.deployment.Spec.Install
-	case p.deployment != nil && p.deployment.Status.Installed != nil:
-		return p.deployment.Status.Installed.Spec.Install
+	case p.bd != nil && !release.EditedByOthers(p.bd):
+		return p.bd.Spec.Install
+	case p.bd != nil && p.bd.Status.Installed != nil:
+		return p.bd.Status.Installed.Spec.Install
 	}
 	return p.op.Spec.Install.InstallSettings
 }

@@ -25,13 +25,13 @@ import (
 	"github.com/waybill-dev/waybill/internal/release"
 )
 
-// stage holds the inputs of Decide for an Operator of the package a, and carries
+// fixture holds the inputs of Decide for an Operator of the package a, and carries
 // what one decision leaves over to the next.
-type stage struct {
-	t          *testing.T
-	world      World
-	op         *v1alpha1.Operator
-	deployment *v1alpha1.BundleDeployment
+type fixture struct {
+	t     *testing.T
+	world World
+	op    *v1alpha1.Operator
+	bd    *v1alpha1.BundleDeployment
 	// tags maps a reference to the name of its content, or to "slow" or "down".
 	// Any other holds content of its own name.
 	tags map[string]string
@@ -41,13 +41,13 @@ type stage struct {
 	record *release.Record
 }
 
-func newStage(t *testing.T) *stage {
-	s := &stage{t: t, tags: map[string]string{}, names: map[string]string{}}
+func newFixture(t *testing.T) *fixture {
+	s := &fixture{t: t, tags: map[string]string{}, names: map[string]string{}}
 	s.op = &v1alpha1.Operator{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "a", Generation: 1}, Spec: v1alpha1.OperatorSpec{PackageName: "a"}}
-	roster, err := NewRoster(cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{}), cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{}))
+	index, err := NewIndex(cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{}), cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{}))
 	require.NoError(t, err)
 	s.world = World{
-		Roster: roster, Now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC),
+		Index: index, Now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC),
 		Recorded: func(*v1alpha1.Operator) (*release.Record, error) { return s.record, nil },
 		Serves:   func(catalog.API) bool { return false },
 		Digest: func(source v1alpha1.BundleSource) (string, error) {
@@ -64,7 +64,7 @@ func newStage(t *testing.T) *stage {
 	return s
 }
 
-func (s *stage) digest(content string) string {
+func (s *fixture) digest(content string) string {
 	digest := fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(content)))
 	s.names[digest] = content
 	return digest
@@ -73,7 +73,7 @@ func (s *stage) digest(content string) string {
 // publish adds or replaces a Catalog. A bundle is "VERSION [<REPLACED] [^SKIPPED] [@IMAGE]
 // [#CHANNEL]...", of the package a. Its image is a:VERSION, and its channel stable.
 // The first channel is the default. With no bundle, the catalog has another package.
-func (s *stage) publish(name string, bundles ...string) *v1alpha1.Catalog {
+func (s *fixture) publish(name string, bundles ...string) *v1alpha1.Catalog {
 	pkg := "a"
 	if len(bundles) == 0 {
 		pkg, bundles = "z", []string{"1.0.0"}
@@ -127,18 +127,18 @@ func (s *stage) publish(name string, bundles ...string) *v1alpha1.Catalog {
 	return c
 }
 
-func (s *stage) remove(name string) {
+func (s *fixture) remove(name string) {
 	s.world.Catalogs = slices.DeleteFunc(s.world.Catalogs, func(c Catalog) bool { return c.Name == name })
 }
 
-func (s *stage) rename(from, to string) { s.world.catalog(from).Name = to }
+func (s *fixture) rename(from, to string) { s.world.catalog(from).Name = to }
 
-func (s *stage) edit(change func(*v1alpha1.OperatorSpec)) {
+func (s *fixture) edit(change func(*v1alpha1.OperatorSpec)) {
 	change(&s.op.Spec)
 	s.op.Generation++
 }
 
-func (s *stage) selectOnly(names ...string) {
+func (s *fixture) selectOnly(names ...string) {
 	s.edit(func(spec *v1alpha1.OperatorSpec) {
 		spec.CatalogSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
 			{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: names},
@@ -147,8 +147,8 @@ func (s *stage) selectOnly(names ...string) {
 }
 
 // decide decides once, and stores the BundleDeployment and what later decisions read from status.
-func (s *stage) decide() *Decision {
-	d, err := Decide(s.t.Context(), s.world, s.op, s.deployment)
+func (s *fixture) decide() *Decision {
+	d, err := Decide(s.t.Context(), s.world, s.op, s.bd)
 	require.NoError(s.t, err)
 	status := &s.op.Status
 	status.ObservedGeneration, status.ResolvedVersion, status.UpgradePath = s.op.Generation, d.Resolution.Version, d.Resolution.Path
@@ -157,31 +157,31 @@ func (s *stage) decide() *Decision {
 	if d.Hold.Reason != "" {
 		status.Conditions = append(status.Conditions, metav1.Condition{Type: v1alpha1.ConditionUpgradeHeld, Reason: d.Hold.Reason, Message: d.Hold.Message})
 	}
-	if s.deployment != nil && s.deployment.Status.Installed != nil {
-		rel := s.deployment.Status.Installed
+	if s.bd != nil && s.bd.Status.Installed != nil {
+		rel := s.bd.Status.Installed
 		status.InstalledVersion, status.InstalledBundleSource, status.InstalledDigest = rel.Version, rel.Source, rel.Digest
 		status.InstalledBundleName, status.InstalledCatalog = rel.Spec.Bundle.Name, rel.Spec.Bundle.Catalog
 	}
-	if d.Deployment == nil {
+	if d.BundleDeployment == nil {
 		return d
 	}
-	if s.deployment == nil {
-		s.deployment = d.Deployment.DeepCopy()
+	if s.bd == nil {
+		s.bd = d.BundleDeployment.DeepCopy()
 	}
-	if !equality.Semantic.DeepEqual(s.deployment.Spec, d.Deployment.Spec) {
-		s.deployment.Generation++
+	if !equality.Semantic.DeepEqual(s.bd.Spec, d.BundleDeployment.Spec) {
+		s.bd.Generation++
 	}
-	s.deployment.Spec = d.Deployment.Spec
-	for key, value := range d.Deployment.Annotations {
-		s.deployment.Annotations[key] = value
+	s.bd.Spec = d.BundleDeployment.Spec
+	for key, value := range d.BundleDeployment.Annotations {
+		s.bd.Annotations[key] = value
 	}
 	return d
 }
 
 // begin has the BundleDeployment fetch what its spec names, and start to apply it.
-func (s *stage) begin() {
-	spec, status := s.deployment.Spec.DeepCopy(), &s.deployment.Status
-	digest := release.InheritedDigest(s.deployment)
+func (s *fixture) begin() {
+	spec, status := s.bd.Spec.DeepCopy(), &s.bd.Status
+	digest := release.InheritedDigest(s.bd)
 	if status.Installed != nil && release.SameBundle(spec, status.Installed) {
 		digest = status.Installed.Digest
 	}
@@ -195,36 +195,36 @@ func (s *stage) begin() {
 		Spec: v1alpha1.ReleaseSpec{Source: spec.Source, Bundle: spec.Bundle, Install: spec.Install},
 	}
 	status.Inventory = &v1alpha1.Inventory{Target: rel}
-	status.Attempted = &v1alpha1.Attempt{Progress: v1alpha1.Progress{Hash: rel.Hash, Digest: digest, Generation: s.deployment.Generation}, Outcome: v1alpha1.OutcomeProgressing}
+	status.Attempted = &v1alpha1.Attempt{Progress: v1alpha1.Progress{Hash: rel.Hash, Digest: digest, Generation: s.bd.Generation}, Outcome: v1alpha1.OutcomeProgressing}
 }
 
-func (s *stage) finish() {
-	status := &s.deployment.Status
+func (s *fixture) finish() {
+	status := &s.bd.Status
 	status.Installed, status.Attempted, status.Inventory = status.Inventory.Target, nil, &v1alpha1.Inventory{}
 }
 
-func (s *stage) fail() {
-	s.deployment.Status.ObservedGeneration = s.deployment.Generation
-	s.deployment.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionStalled, Status: metav1.ConditionTrue}}
+func (s *fixture) fail() {
+	s.bd.Status.ObservedGeneration = s.bd.Generation
+	s.bd.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionStalled, Status: metav1.ConditionTrue}}
 }
 
-func (s *stage) rollBack() {
+func (s *fixture) rollBack() {
 	s.fail()
-	s.deployment.Status.Attempted.Outcome, s.deployment.Status.Inventory = v1alpha1.OutcomeRolledBack, &v1alpha1.Inventory{}
+	s.bd.Status.Attempted.Outcome, s.bd.Status.Inventory = v1alpha1.OutcomeRolledBack, &v1alpha1.Inventory{}
 }
 
 // settle lets every rollout succeed, and returns the decision that asks for no other.
-func (s *stage) settle() *Decision {
+func (s *fixture) settle() *Decision {
 	for range 10 {
 		d := s.decide()
-		if s.deployment == nil {
+		if s.bd == nil {
 			return d
 		}
-		status := &s.deployment.Status
-		if status.Installed != nil && status.Attempted == nil && status.Installed.Hash == release.SpecHash(&s.deployment.Spec) {
+		status := &s.bd.Status
+		if status.Installed != nil && status.Attempted == nil && status.Installed.Hash == release.SpecHash(&s.bd.Spec) {
 			return d
 		}
-		if status.Attempted == nil || status.Attempted.Hash != release.SpecHash(&s.deployment.Spec) {
+		if status.Attempted == nil || status.Attempted.Hash != release.SpecHash(&s.bd.Spec) {
 			s.begin()
 		}
 		s.finish()
@@ -234,17 +234,17 @@ func (s *stage) settle() *Decision {
 }
 
 // asReleased forgets all that the first release of Waybill did not record.
-func (s *stage) asReleased() {
+func (s *fixture) asReleased() {
 	s.op.Status.Origin, s.op.Status.InstalledChannel = nil, ""
-	s.deployment.Spec.Bundle.Channel = ""
-	if installed := s.deployment.Status.Installed; installed != nil {
+	s.bd.Spec.Bundle.Channel = ""
+	if installed := s.bd.Status.Installed; installed != nil {
 		installed.Spec.Bundle.Channel = ""
 	}
 }
 
 // expect settles, and compares "CONTENT from CATALOG[, REASON]...". The reasons are
 // those of a resolution that is not True, and of a hold.
-func (s *stage) expect(want string) *Decision {
+func (s *fixture) expect(want string) *Decision {
 	s.t.Helper()
 	d := s.settle()
 	parts := []string{"nothing"}
@@ -261,17 +261,17 @@ func (s *stage) expect(want string) *Decision {
 	return d
 }
 
-// story is a change to a stage, and what comes of it.
+// story is a change to a fixture, and what comes of it.
 type story struct {
 	name string
-	then func(*stage)
+	then func(*fixture)
 	want string
 }
 
-func tell(t *testing.T, given func(*stage), stories []story) {
+func tell(t *testing.T, given func(*fixture), stories []story) {
 	for _, story := range stories {
 		t.Run(story.name, func(t *testing.T) {
-			s := newStage(t)
+			s := newFixture(t)
 			given(s)
 			story.then(s)
 			s.expect(story.want)
