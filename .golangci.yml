@@ -57,6 +57,7 @@ linters:
             - {pkg: sigs.k8s.io/controller-runtime, desc: *pure}
             - {pkg: github.com/waybill-dev/waybill/controllers, desc: *pure}
             - {pkg: github.com/waybill-dev/waybill/internal/cli, desc: *pure}
+            - {pkg: github.com/waybill-dev/waybill/internal/observe, desc: *pure}
             - {pkg: github.com/waybill-dev/waybill/internal/rollout, desc: *pure}
             - {pkg: github.com/waybill-dev/waybill/internal/source, desc: *pure}
         catalog-reconciler:

@@ -85,8 +85,8 @@ type promise struct {
 	operator    *Operator
 	bundle      *catalog.Bundle
 	requirement *catalog.Requirement
-	// wish is set where nothing meets it yet. A first install does if it can.
-	wish bool
+	// unmet is set where nothing meets it yet. A first install does if it can.
+	unmet bool
 }
 
 func (r *resolution) checkDependents(b *catalog.Bundle) *Failure {
@@ -166,10 +166,10 @@ func (r *resolution) concerns(req *catalog.Requirement) bool {
 	})
 }
 
-// dropWanted starts the search afresh without wishes, if there were any.
-func (r *resolution) dropWanted() bool {
+// dropUnmet starts the search afresh without the unmet promises, if there were any.
+func (r *resolution) dropUnmet() bool {
 	before := len(r.promises)
-	r.promises = slices.DeleteFunc(r.promises, func(p promise) bool { return p.wish })
+	r.promises = slices.DeleteFunc(r.promises, func(p promise) bool { return p.unmet })
 	if len(r.promises) == before {
 		return false
 	}

@@ -51,7 +51,7 @@ func (r *resolution) chooseTarget() *target {
 		r.halt(noCatalogs())
 	}
 	t := r.bestTarget()
-	if t == nil && r.halted == nil && r.dropWanted() {
+	if t == nil && r.halted == nil && r.dropUnmet() {
 		t = r.bestTarget()
 	}
 	if r.halted != nil {

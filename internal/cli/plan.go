@@ -62,9 +62,7 @@ something could not be checked with your access.`,
 			return err
 		}
 		for _, op := range operators {
-			if err := previewer.Assume(op); err != nil {
-				return err
-			}
+			previewer.Assume(op)
 		}
 		previews := make([]*preview.Preview, len(operators))
 		for i, op := range operators {

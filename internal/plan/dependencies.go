@@ -89,7 +89,7 @@ func (p *planner) atRest() bool {
 
 // freeName is the package's name or, where that is taken or not a valid name, one made from it.
 func (w *World) freeName(pkg string) string {
-	taken := named[*v1alpha1.BundleDeployment](w.Index.bundleDeployments, pkg) != nil
+	taken := w.Index.BundleDeployments.Get(pkg) != nil
 	if other := w.Index.Operator(pkg); other != nil {
 		taken = other.Spec.PackageName != pkg // Another dependent may have just created it.
 	}

@@ -17,7 +17,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/catalog"
@@ -44,10 +43,8 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	s := &fixture{t: t, tags: map[string]string{}, names: map[string]string{}}
 	s.op = &v1alpha1.Operator{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "a", Generation: 1}, Spec: v1alpha1.OperatorSpec{PackageName: "a"}}
-	index, err := NewIndex(cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{}), cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{}))
-	require.NoError(t, err)
 	s.world = World{
-		Index: index, Now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC),
+		Index: NewIndex(nil, nil), Now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC),
 		Recorded: func(*v1alpha1.Operator) (*release.Record, error) { return s.record, nil },
 		Serves:   func(catalog.API) bool { return false },
 		Digest: func(source v1alpha1.BundleSource) (string, error) {

@@ -34,7 +34,7 @@ func (n *neighbours) Operator(pkg string) *resolver.Operator {
 func (n *neighbours) Providers(group, kind string) []*resolver.Operator {
 	n.subscribe(apiTopic(group, kind))
 	var providers []*resolver.Operator
-	for _, bd := range indexed[*v1alpha1.BundleDeployment](n.Index.bundleDeployments, byAPI, apiKey(group, kind)) {
+	for _, bd := range find(n.Index.BundleDeployments, apiKey(group, kind)) {
 		if op := n.Index.Operator(bd.Name); op != nil && op.Name != n.self && n.Index.BundleDeployment(op) != nil {
 			n.subscribe(PackageTopic(op.Spec.PackageName))
 			providers = append(providers, n.describe(op))
@@ -57,7 +57,7 @@ func (n *neighbours) Dependents() []*resolver.Operator {
 
 func (n *neighbours) Serves(api catalog.API) bool {
 	n.subscribe(GroupTopic(api.Group))
-	return n.World.Serves(api)
+	return n.serves(api)
 }
 
 func (n *neighbours) describe(op *v1alpha1.Operator) *resolver.Operator {

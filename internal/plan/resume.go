@@ -4,60 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/blang/semver/v4"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
-	"github.com/waybill-dev/waybill/catalog"
-	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/release"
-	"github.com/waybill-dev/waybill/internal/rollout/live"
 	"github.com/waybill-dev/waybill/resolver"
 )
 
 // recordCheck is how soon an Operator that a record keeps from starting notices that the objects have gone.
 const recordCheck = 10 * time.Second
-
-// recorded returns what the cluster's objects record of op's package, or nil.
-// The first kind that has a record decides, by its highest version.
-func recorded(ctx context.Context, cluster *live.Cluster, op *v1alpha1.Operator) (*release.Record, error) {
-	pkg := op.Spec.PackageName
-	// Whoever may write in some other namespace must have no say in what is installed.
-	trusted := []string{"", op.Spec.Install.Namespace, pkg + "-system"}
-	for _, kind := range []schema.GroupKind{live.CRD, live.ClusterRole, live.Deployment, live.PersistentVolumeClaim} {
-		objects, err := cluster.Recorded(ctx, kind, pkg)
-		// The controller may read all of them. A person who previews needs to read only CRDs.
-		if err != nil && (kind == live.CRD || !apierrors.IsForbidden(err)) {
-			return nil, fault.API(err, "looking for what is left of %s", pkg)
-		}
-		var records []*release.Record
-		for _, o := range objects {
-			record := release.ParseRecord(o.Records[release.RecordAnnotation(pkg)])
-			if record != nil && record.Package == pkg && slices.Contains(trusted, o.Key.Namespace) {
-				records = append(records, record)
-			}
-		}
-		if len(records) > 0 {
-			return slices.MaxFunc(records, compareRecords), nil
-		}
-	}
-	return nil, nil
-}
-
-func compareRecords(a, b *release.Record) int {
-	x, _ := semver.Parse(a.Version)
-	y, _ := semver.Parse(b.Version)
-	if order := catalog.Compare(x, y); order != 0 {
-		return order
-	}
-	return strings.Compare(a.String(), b.String())
-}
 
 // findRecord notes where an Operator with nothing installed stands: at the version
 // that the cluster's objects recorded when its BundleDeployment was made.
@@ -67,7 +24,7 @@ func (p *planner) findRecord() (err error) {
 		return nil
 	case p.bd != nil:
 		p.record = release.ParseRecord(p.bd.Annotations[v1alpha1.ResumedAnnotation])
-	default:
+	case p.Recorded != nil:
 		if p.record, err = p.Recorded(p.op); err != nil {
 			return &resolver.Failure{Reason: v1alpha1.ReasonAPIError, Waiting: true, Message: err.Error()}
 		}

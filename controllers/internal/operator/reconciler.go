@@ -19,6 +19,7 @@ import (
 	"github.com/waybill-dev/waybill/controllers/internal/finalizer"
 	"github.com/waybill-dev/waybill/controllers/internal/trigger"
 	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/observe"
 	"github.com/waybill-dev/waybill/internal/plan"
 	"github.com/waybill-dev/waybill/internal/release"
 )
@@ -105,7 +106,7 @@ func (r *Reconciler) report(ctx context.Context, facts *Facts) error {
 // world is what the named Operator decides on. It is woken when a part that it read changes.
 func (r *Reconciler) world(ctx context.Context, name string) (plan.World, error) {
 	r.Trigger.Subscribe(name, plan.AllCatalogs)
-	world, err := plan.Observe(ctx, r.Live, r.index, r.Clock.Now())
+	world, err := observe.World(ctx, r.Live, r.index, r.Clock.Now())
 	if err != nil {
 		return world, err
 	}

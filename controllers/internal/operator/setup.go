@@ -4,12 +4,10 @@ package operator
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"sync"
 	"sync/atomic"
 
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -60,15 +58,11 @@ type Reconciler struct {
 
 // SetupWithManager adds the controller to mgr. Its jobs end with ctx.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr manager.Manager) error {
-	operators, err := indexerOf(ctx, mgr, &v1alpha1.Operator{})
-	if err != nil {
+	var err error
+	if r.index.Operators, err = newInformerStore(ctx, mgr, &v1alpha1.Operator{}, plan.OperatorKeys); err != nil {
 		return err
 	}
-	bundleDeployments, err := indexerOf(ctx, mgr, &v1alpha1.BundleDeployment{})
-	if err != nil {
-		return err
-	}
-	if r.index, err = plan.NewIndex(operators, bundleDeployments); err != nil {
+	if r.index.BundleDeployments, err = newInformerStore(ctx, mgr, &v1alpha1.BundleDeployment{}, plan.BundleDeploymentKeys); err != nil {
 		return err
 	}
 	r.cache = mgr.GetCache()
@@ -88,16 +82,4 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr manager.Manager) 
 		WatchesRawSource(r.Trigger).
 		WithOptions(trigger.Options(workers)).
 		Complete(r)
-}
-
-func indexerOf(ctx context.Context, mgr manager.Manager, kind client.Object) (toolscache.Indexer, error) {
-	informer, err := mgr.GetCache().GetInformer(ctx, kind)
-	if err != nil {
-		return nil, err
-	}
-	shared, ok := informer.(toolscache.SharedIndexInformer)
-	if !ok {
-		return nil, errors.New("the cache's informers have no indexer")
-	}
-	return shared.GetIndexer(), nil
 }

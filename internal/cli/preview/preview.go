@@ -3,7 +3,6 @@
 package preview
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,11 +10,11 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/cli/cluster"
+	"github.com/waybill-dev/waybill/internal/observe"
 	"github.com/waybill-dev/waybill/internal/plan"
 	"github.com/waybill-dev/waybill/internal/prepare"
 	"github.com/waybill-dev/waybill/internal/rollout"
@@ -79,9 +78,10 @@ func (p *Preview) Incomplete() bool {
 type Previewer struct {
 	world    plan.World
 	preparer *prepare.Preparer
-	// operators is the store behind the index, and proposed the names in it that the cluster lacks.
-	operators cache.Indexer
-	proposed  map[string]bool
+	// operators and bundleDeployments are those of the world. proposed names the operators that the cluster lacks.
+	operators         []*v1alpha1.Operator
+	bundleDeployments []*v1alpha1.BundleDeployment
+	proposed          map[string]bool
 	// digests holds, by location, those that have been looked up.
 	digests map[string]string
 	// unread says why each catalog that the controller has cannot be read from here.
@@ -92,11 +92,11 @@ type Previewer struct {
 // It tells warn of each catalog that is not as the controller has it. What it
 // watches ends with ctx.
 func New(ctx context.Context, config *rest.Config, c *cluster.Client, sources fetch.Options, warn func(string)) (*Previewer, error) {
-	operators, err := indexerOf(c.Operators(ctx))
+	operators, err := c.Operators(ctx)
 	if err != nil {
 		return nil, err
 	}
-	index, err := readIndex(ctx, c, operators)
+	bundleDeployments, err := c.BundleDeployments(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -108,8 +108,8 @@ func New(ctx context.Context, config *rest.Config, c *cluster.Client, sources fe
 	if err != nil {
 		return nil, err
 	}
-	p := &Previewer{operators: operators, proposed: map[string]bool{}, digests: map[string]string{}}
-	if p.world, err = plan.Observe(ctx, view, index, time.Now()); err != nil {
+	p := &Previewer{operators: operators, bundleDeployments: bundleDeployments, proposed: map[string]bool{}, digests: map[string]string{}}
+	if p.world, err = observe.World(ctx, view, plan.NewIndex(operators, bundleDeployments), time.Now()); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnchecked, err)
 	}
 	p.world.Mirror = sources.Mirrors.Rewrite
@@ -141,26 +141,12 @@ func New(ctx context.Context, config *rest.Config, c *cluster.Client, sources fe
 	return p, nil
 }
 
-func readIndex(ctx context.Context, c *cluster.Client, operators cache.Indexer) (plan.Index, error) {
-	bundleDeployments, err := indexerOf(c.BundleDeployments(ctx))
-	if err != nil {
-		return plan.Index{}, err
-	}
-	return plan.NewIndex(operators, bundleDeployments)
-}
-
-func indexerOf[T any](items []T, err error) (cache.Indexer, error) {
-	indexer := cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{})
-	for _, item := range items {
-		err = cmp.Or(err, indexer.Add(item))
-	}
-	return indexer, err
-}
-
 // Assume has later previews take op as applied.
-func (p *Previewer) Assume(op *v1alpha1.Operator) error {
+func (p *Previewer) Assume(op *v1alpha1.Operator) {
 	if p.world.Index.Operator(op.Name) == nil {
 		p.proposed[op.Name] = true
 	}
-	return p.operators.Add(op)
+	p.operators = slices.DeleteFunc(p.operators, func(other *v1alpha1.Operator) bool { return other.Name == op.Name })
+	p.operators = append(p.operators, op)
+	p.world.Index = plan.NewIndex(p.operators, p.bundleDeployments)
 }
