@@ -113,6 +113,9 @@ func (s *Scope) End() {
 	s.jobs.cancelIf(s.owner, func(_ string, r *run) bool { return r.scope != s })
 }
 
+// Cancel cancels one job, and forgets its result.
+func (s *Scope) Cancel(name string) { s.jobs.Cancel(s.owner, name) }
+
 // Cancel cancels one job of an owner, and forgets its result.
 func (j *Jobs) Cancel(owner, name string) {
 	j.cancelIf(owner, func(found string, _ *run) bool { return found == name })
@@ -167,7 +170,7 @@ func Run[T any](ctx context.Context, s *Scope, job Job[T]) (T, error) {
 
 // Seed gives a job with Keep the result that it would come to.
 func Seed[T any](s *Scope, job Job[T], result T) {
-	s.jobs.Cancel(s.owner, job.Name)
+	s.Cancel(job.Name)
 	s.jobs.mu.Lock()
 	defer s.jobs.mu.Unlock()
 	r := s.find(job.Name, job.Key)

@@ -67,7 +67,7 @@ func due(bd *v1alpha1.BundleDeployment, f *Facts) (actions []Action) {
 	pruned := ending && (!objects.Leftovers || f.finished(Prune))
 	add(Complete, pruned && rollingOut)
 	add(RollBack, running && rollingOut && !pruned && mustRollBack(bd, f))
-	add(Restore, f.Stored.Missing)
+	add(Restore, len(f.Stored.Missing) > 0)
 
 	// These wait for a status that has the release as installed.
 	_, completed := f.Results[Complete]

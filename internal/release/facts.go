@@ -34,8 +34,10 @@ type Source struct {
 
 // Stored is how the store compares with the installed release and the target.
 type Stored struct {
-	// Missing is set if it lacks a manifest or a bundle of theirs, and Surplus if it has others.
-	Missing, Surplus bool
+	// Missing are the digests of their manifests and bundles that it lacks.
+	Missing []string
+	// Surplus is set if it has others.
+	Surplus bool
 }
 
 // Objects is how the objects that the inventory wants stand.

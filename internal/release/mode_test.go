@@ -1,6 +1,7 @@
 package release
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -66,5 +67,35 @@ func TestModeOf(t *testing.T) {
 			add(deployment)
 		}
 		assert.Equal(t, c.want, ModeOf(deployment, Relatives{Operator: c.op, DeletedWithCRD: c.withCRD}), name)
+	}
+}
+
+func TestModeAmongRivals(t *testing.T) {
+	// of describes a BundleDeployment by when it was created, and by the letters b for begun and d for deleted.
+	of := func(name string, created int64, traits string) v1alpha1.BundleDeployment {
+		bd := v1alpha1.BundleDeployment{ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.Unix(created, 0)}}
+		bd.Finalizers = []string{v1alpha1.UninstallFinalizer}
+		if strings.Contains(traits, "b") {
+			bd.Status.Inventory = &v1alpha1.Inventory{}
+		}
+		if strings.Contains(traits, "d") {
+			bd.DeletionTimestamp = &metav1.Time{}
+		}
+		return bd
+	}
+	for name, c := range map[string]struct {
+		a, b v1alpha1.BundleDeployment
+		want [2]Mode
+	}{
+		"the older":                {of("a", 2, ""), of("b", 1, ""), [2]Mode{Standby, Running}},
+		"the first by name":        {of("a", 1, ""), of("b", 1, ""), [2]Mode{Running, Standby}},
+		"the one that has begun":   {of("a", 2, "b"), of("b", 1, ""), [2]Mode{Running, Standby}},
+		"the holder is deleted":    {of("a", 1, "bd"), of("b", 2, ""), [2]Mode{Abandoned, Standby}},
+		"the standby is deleted":   {of("a", 1, "b"), of("b", 2, "d"), [2]Mode{Running, Abandoned}},
+		"both are deleted at once": {of("a", 1, "bd"), of("b", 2, "d"), [2]Mode{Uninstalling, Abandoned}},
+	} {
+		a := ModeOf(&c.a, Relatives{Rivals: []v1alpha1.BundleDeployment{c.b}})
+		b := ModeOf(&c.b, Relatives{Rivals: []v1alpha1.BundleDeployment{c.a}})
+		assert.Equal(t, c.want, [2]Mode{a, b}, name)
 	}
 }

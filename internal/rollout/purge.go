@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -27,10 +28,29 @@ func (r removal) purgeResources(ctx context.Context, job string, all []held) (Wa
 	for _, crd := range definitions {
 		key += string(crd.UID)
 	}
-	return background.Run(ctx, r.jobs, background.Job[Wait]{
-		Pool: background.Purges, Name: job, Key: key,
+	purge := background.Job[Wait]{
+		Pool: background.Purges, Name: job, Key: key, Keep: true,
 		Work: func(ctx context.Context) (Wait, error) { return r.purge(ctx, definitions) },
-	})
+	}
+	for {
+		wait, err := background.Run(ctx, r.jobs, purge)
+		if err != nil || wait.Watch == nil {
+			return wait, err
+		}
+		// What the purge found stands for as long as the watch has nothing to say.
+		_, err = background.Run(ctx, r.jobs, background.Job[struct{}]{
+			Pool: background.Watches, Name: job + " watch", Key: key,
+			Work: func(ctx context.Context) (struct{}, error) { return struct{}{}, wait.Watch(ctx) },
+		})
+		if errors.Is(err, background.ErrRunning) {
+			return Wait{Message: wait.Message}, nil
+		}
+		r.jobs.Cancel(job)
+		r.jobs.Cancel(job + " watch")
+		if err != nil {
+			return Wait{}, fault.API(err, "watching the resources that are being deleted")
+		}
+	}
 }
 
 func (r removal) purge(ctx context.Context, definitions []held) (Wait, error) {

@@ -101,6 +101,7 @@ type Controller struct {
 	// Transport goes around the controller's requests to the API server.
 	Transport func(http.RoundTripper) http.RoundTripper
 	CacheDir  string
+	Mirrors   map[string]string
 	// SecureMetrics is an address to serve metrics on, behind authentication.
 	SecureMetrics string
 }
@@ -113,7 +114,7 @@ func (e *Env) RunController(c Controller) {
 	ended := make(chan error, 1)
 	go func() {
 		ended <- controllers.Run(ctx, config, controllers.Options{
-			Namespace: Namespace, Clock: c.Clock, CacheDir: c.CacheDir, MetricsAddress: c.SecureMetrics, MetricsSecure: true,
+			Namespace: Namespace, Clock: c.Clock, CacheDir: c.CacheDir, Mirrors: c.Mirrors, MetricsAddress: c.SecureMetrics, MetricsSecure: true,
 		})
 	}()
 	e.controller = func() error {

@@ -116,13 +116,19 @@ func message(op *v1alpha1.Operator, conditionType string) string {
 	return harness.Condition(op.Status.Conditions, conditionType).Message
 }
 
-// storedBundles returns the Secrets in the controller's namespace that hold an owner's bundles.
-func storedBundles(t *testing.T, owner string) (found []corev1.Secret) {
+// storedBundles returns the Secrets that hold an owner's bundles.
+func storedBundles(t *testing.T, owner string) []corev1.Secret {
+	t.Helper()
+	return slices.DeleteFunc(storedSecrets(t, owner), func(secret corev1.Secret) bool { return secret.Type != "waybill.dev/bundle" })
+}
+
+// storedSecrets returns those that hold an owner's bundles and manifests.
+func storedSecrets(t *testing.T, owner string) (found []corev1.Secret) {
 	t.Helper()
 	var secrets corev1.SecretList
 	require.NoError(t, env.Client.List(t.Context(), &secrets, client.InNamespace(harness.Namespace)))
 	for _, secret := range secrets.Items {
-		if secret.Type == "waybill.dev/bundle" && secret.Annotations["store.waybill.dev/owner"] == owner {
+		if secret.Annotations["store.waybill.dev/owner"] == owner {
 			found = append(found, secret)
 		}
 	}

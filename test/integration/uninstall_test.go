@@ -32,7 +32,7 @@ func TestKeepDataAndInstallAgain(t *testing.T) {
 	for _, gone := range []client.Object{workload("kept"), &corev1.ServiceAccount{ObjectMeta: within("kept", "kept")}, &rbacv1.ClusterRole{ObjectMeta: named("kept")}, childOf(op)} {
 		assert.False(t, env.Exists(t, gone), "%T", gone)
 	}
-	assert.Empty(t, storedBundles(t, "kept"))
+	assert.Empty(t, storedSecrets(t, "kept"))
 	assert.True(t, env.Exists(t, parse(t, shipped)))
 	requireSpec(t, widget("kept", "v1", "w", nil), map[string]any{"size": int64(3)})
 

@@ -174,7 +174,7 @@ func (c *reconciliation) rollBack(ctx context.Context) release.Result {
 // await has the objects watched that an action waits for, where they are not ours.
 func (c *reconciliation) await(ctx context.Context, wait rollout.Wait, err error) release.Result {
 	if wait.Watch != nil && !errors.Is(err, background.ErrRunning) {
-		c.jobs.Cancel(c.bd.Name, "watch") // That one watches from an earlier reading.
+		c.scope.Cancel("watch") // That one watches from an earlier reading.
 		_, _ = background.Run(ctx, c.scope, background.Job[struct{}]{
 			Pool: background.Watches, Name: "watch",
 			Work: func(ctx context.Context) (struct{}, error) {

@@ -39,7 +39,7 @@ func (c *reconciliation) observeStore(ctx context.Context) {
 	}
 	contents, needed := store.ContentsOf(chunks.Items), c.needed()
 	stored := &c.facts.Stored
-	stored.Missing = slices.ContainsFunc(needed, func(digest string) bool { return !contents[digest] })
+	stored.Missing = slices.DeleteFunc(slices.Clone(needed), func(digest string) bool { return contents[digest] })
 	stored.Surplus = len(c.bd.Status.Inventory.Stored) > 1
 	for digest := range contents {
 		stored.Surplus = stored.Surplus || !slices.Contains(needed, digest)
@@ -51,7 +51,7 @@ func (c *reconciliation) restore(ctx context.Context) error {
 	for i, r := range c.releases() {
 		bd, of := c.bd.DeepCopy(), r.DeepCopy()
 		manifest, err := background.Run(ctx, c.scope, background.Job[string]{
-			Pool: background.Pulls, Name: fmt.Sprint("restore ", i), Key: fmt.Sprint(of.Hash, of.Digest, of.Manifest),
+			Pool: background.Pulls, Name: fmt.Sprint("restore ", i), Key: fmt.Sprint(of.Hash, of.Digest, of.Manifest, c.facts.Stored.Missing),
 			Work: func(ctx context.Context) (string, error) { return c.Preparer.Restore(ctx, bd, of) },
 		})
 		if err == nil {

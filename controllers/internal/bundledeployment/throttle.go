@@ -71,7 +71,7 @@ func (t *throttle) forget(name string) {
 // onlyProgress reports whether status differs from the stored one, and only because the stored rollout has come further.
 func onlyProgress(stored, status *v1alpha1.BundleDeploymentStatus, f *release.Facts) bool {
 	return stored.Rollout != nil && stored.Request == nil && stored.Rollout.State == v1alpha1.RolloutProgressing &&
-		f.Mode == release.Running && !f.Recorded() && !f.Stored.Missing && f.Failure() == nil && f.Objects.Err == nil &&
+		f.Mode == release.Running && !f.Recorded() && len(f.Stored.Missing) == 0 && f.Failure() == nil && f.Objects.Err == nil &&
 		stored.ObservedGeneration == status.ObservedGeneration && equality.Semantic.DeepEqual(stored.Attempted, status.Attempted) &&
 		!equality.Semantic.DeepEqual(stored, status)
 }
