@@ -142,7 +142,7 @@ func staticMapper(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 	for _, kind := range kinds {
 		mapper.Add(v1alpha1.GroupVersion.WithKind(kind), meta.RESTScopeRoot)
 	}
-	for _, kind := range []string{"Secret", "ConfigMap", "Event"} {
+	for _, kind := range []string{"Secret", "SecretList", "ConfigMap", "Event"} {
 		mapper.Add(corev1.SchemeGroupVersion.WithKind(kind), meta.RESTScopeNamespace)
 	}
 	mapper.Add(live.CRD.WithVersion("v1"), meta.RESTScopeRoot)

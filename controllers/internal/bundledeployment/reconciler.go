@@ -58,7 +58,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 
 	c := &reconciliation{Reconciler: r, bd: r.throttle.latest(bd), facts: &release.Facts{Now: r.Clock.Now(), Mode: mode}, scope: r.jobs.Begin(bd.Name)}
-	c.observe(ctx)
+	if err := c.observe(ctx); err != nil {
+		return trigger.Result(ctx, err)
+	}
 	release.Accept(c.bd, c.facts)
 	for action := release.Next(c.bd, c.facts); action != ""; action = release.Next(c.bd, c.facts) {
 		release.Done(c.bd, c.facts, action, c.do(ctx, action))
@@ -88,9 +90,9 @@ func (r *Reconciler) topics(bd *v1alpha1.BundleDeployment) []trigger.Topic {
 	return topics
 }
 
-func (c *reconciliation) observe(ctx context.Context) {
+func (c *reconciliation) observe(ctx context.Context) error {
 	if c.facts.Mode == release.Uninstalling {
-		return
+		return nil
 	}
 	if len(c.bd.Spec.Source.ConfigMaps) > 0 {
 		b, err := c.load(ctx)
@@ -100,7 +102,7 @@ func (c *reconciliation) observe(ctx context.Context) {
 		}
 	}
 	c.observeObjects(ctx)
-	c.observeStore(ctx)
+	return c.observeStore(ctx)
 }
 
 func (c *reconciliation) observeObjects(ctx context.Context) {

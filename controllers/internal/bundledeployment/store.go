@@ -31,11 +31,11 @@ func (c *reconciliation) needed() (digests []string) {
 }
 
 // observeStore reads the cache. Restore and Sweep ask the API server, so a cache that is behind costs only requests.
-func (c *reconciliation) observeStore(ctx context.Context) {
+func (c *reconciliation) observeStore(ctx context.Context) error {
 	chunks := &metav1.PartialObjectMetadataList{}
 	chunks.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
 	if err := c.cache.List(ctx, chunks, client.MatchingFields{byInstallation: release.Installation(c.bd)}); err != nil || c.bd.Status.Inventory == nil {
-		return
+		return err
 	}
 	contents, needed := store.ContentsOf(chunks.Items), c.needed()
 	stored := &c.facts.Stored
@@ -44,6 +44,7 @@ func (c *reconciliation) observeStore(ctx context.Context) {
 	for digest := range contents {
 		stored.Surplus = stored.Surplus || !slices.Contains(needed, digest)
 	}
+	return nil
 }
 
 func (c *reconciliation) restore(ctx context.Context) error {
