@@ -46,6 +46,14 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.namespace
+        - name: MEMORY_LIMIT_MIB
+          valueFrom:
+            resourceFieldRef:
+              resource: limits.memory
+              divisor: 1Mi
+        # A million bytes for each MiB: Go collects garbage to stay within 95% of the limit.
+        - name: GOMEMLIMIT
+          value: $(MEMORY_LIMIT_MIB)000000B
         ports:
         - name: https
           containerPort: 8443
@@ -63,11 +71,13 @@ spec:
             port: health
           periodSeconds: 5
           timeoutSeconds: 5
-        # No memory limit: the need grows with the catalogs that are loaded.
+        # docs/limits.md says what the memory limit has room for.
         resources:
           requests:
             cpu: 50m
             memory: 192Mi
+          limits:
+            memory: 2Gi
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
