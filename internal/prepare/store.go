@@ -14,6 +14,11 @@ import (
 
 // Prepare renders what bd's spec asks for, checks it against the cluster, and stores it. b is what Load returned.
 func (p *Preparer) Prepare(ctx context.Context, bd *v1alpha1.BundleDeployment, b *source.Bundle) (*rollout.Manifest, error) {
+	done, err := b.Reserve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	m, err := p.Render(ctx, bd, b)
 	if err != nil {
 		return nil, err

@@ -18,49 +18,64 @@ type Bundle struct {
 	Digest  string
 	Archive store.Archive
 
+	files    fs.FS  // of the archive
+	size     int64  // of the files
 	location string // for messages
 }
 
-// smallBytes is the size up to which a bundle is small, and how many bytes of small ones are
-// parsed at once. Parsing takes up to a hundred times the size of the text. See docs/limits.md.
-const smallBytes = 1 << 20
+// Parsing takes up to a hundred times the size of the text. These sizes are stated in docs/limits.md.
+const (
+	// smallBytes is the size up to which a bundle is small, and how many bytes of small ones are parsed at once.
+	smallBytes = 1 << 20
+	// hugeBytes is the size past which the rendered objects, too, are worth a bound.
+	hugeBytes = 4 << 20
+)
 
 // Memory belongs to the process, so these do too. A semaphore serves in order,
 // so small bundles have their own, and never wait behind a large one.
 var (
-	smallBundles = semaphore.NewWeighted(smallBytes)
-	largeBundles = semaphore.NewWeighted(1)
+	parsingSmall = semaphore.NewWeighted(smallBytes)
+	parsingLarge = semaphore.NewWeighted(1)
+	checkingHuge = semaphore.NewWeighted(1)
 )
+
+func acquire(ctx context.Context, room *semaphore.Weighted, weight int64) (done func(), _ error) {
+	if err := room.Acquire(ctx, weight); err != nil {
+		return nil, err
+	}
+	return sync.OnceFunc(func() { room.Release(weight) }), nil
+}
+
+// Reserve is called before Parse, by a caller that keeps the rendered objects while it checks them
+// against the cluster. That may be slow, so only huge bundles wait for each other, until done is called.
+func (b *Bundle) Reserve(ctx context.Context) (done func(), _ error) {
+	if b.size <= hugeBytes {
+		return func() {}, nil
+	}
+	return acquire(ctx, checkingHuge, 1)
+}
 
 // Parse waits until there is room in memory, and reads the bundle. What would
 // refuse only a new release is left for its rendering.
 //
 // Other bundles wait until done is called. Call it after rendering, and before
 // a pull or another Parse. It may be called more than once.
-func (b *Bundle) Parse(ctx context.Context) (_ *bundle.Bundle, done func(), _ error) {
-	files, err := b.Archive.Files()
+func (b *Bundle) Parse(ctx context.Context) (_ *bundle.Bundle, done func(), err error) {
+	if b.size <= smallBytes {
+		done, err = acquire(ctx, parsingSmall, b.size)
+	} else {
+		done, err = acquire(ctx, parsingLarge, 1)
+	}
 	if err != nil {
-		return nil, nil, b.invalid(err)
-	}
-	weight, err := sizeOf(files)
-	if err != nil {
-		return nil, nil, b.invalid(err)
-	}
-	room := smallBundles
-	if weight > smallBytes {
-		room, weight = largeBundles, 1
-	}
-	if err := room.Acquire(ctx, weight); err != nil {
 		return nil, nil, err
 	}
-	done = sync.OnceFunc(func() { room.Release(weight) })
 	var parsed *bundle.Bundle
 	defer func() {
 		if parsed == nil { // also after a panic, which the controller survives
 			done()
 		}
 	}()
-	if parsed, err = bundle.LoadLenient(files); err != nil {
+	if parsed, err = bundle.LoadLenient(b.files); err != nil {
 		return nil, done, b.invalid(err)
 	}
 	return parsed, done, nil

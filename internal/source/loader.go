@@ -70,7 +70,11 @@ func (l *Loader) Digest(ctx context.Context, source v1alpha1.BundleSource) (stri
 // Open returns the bundle of an archive that was stored.
 func (l *Loader) Open(_ context.Context, source v1alpha1.BundleSource, digest string, archive store.Archive) (*Bundle, error) {
 	b := &Bundle{Digest: digest, Archive: archive, location: source.Location()}
-	if _, err := archive.Files(); err != nil {
+	var err error
+	if b.files, err = archive.Files(); err != nil {
+		return nil, b.invalid(err)
+	}
+	if b.size, err = sizeOf(b.files); err != nil {
 		return nil, b.invalid(err)
 	}
 	return b, nil

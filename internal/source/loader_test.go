@@ -11,6 +11,7 @@ import (
 	"testing"
 	"testing/fstest"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,7 +25,7 @@ func configMap(size int) string {
 	return fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {text: %s}}", strings.Repeat("a", size))
 }
 
-var sizes = map[string]int{"small": 10, "medium": smallBytes * 2 / 3, "large": smallBytes}
+var sizes = map[string]int{"small": 10, "medium": smallBytes * 2 / 3, "large": smallBytes, "huge": hugeBytes}
 
 // newLoader returns a Loader whose catalog carries a bundle for each of sizes.
 func newLoader(t *testing.T) *Loader {
@@ -96,6 +97,22 @@ func TestWhoWaitsForWhom(t *testing.T) {
 			assert.NoError(t, <-parsed)
 		})
 	}
+}
+
+func TestOnlyHugeBundlesWaitForEachOthersChecks(t *testing.T) {
+	large, huge := load(t, "large"), load(t, "huge")
+	synctest.Test(t, func(t *testing.T) {
+		done, err := huge.Reserve(t.Context())
+		require.NoError(t, err)
+		defer done()
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		_, err = large.Reserve(ctx)
+		assert.NoError(t, err)
+		_, err = huge.Reserve(ctx)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+	})
 }
 
 func TestWaitingEndsWithItsContext(t *testing.T) {
