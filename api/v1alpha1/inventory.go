@@ -57,6 +57,11 @@ type InventoryObject struct {
 	// +optional
 	Yielded []string `json:"yielded,omitempty"`
 
+	// Set on a workload that an earlier release had applied. It is unhealthy if it is
+	// missing, even before it has been given the wanted content.
+	// +optional
+	Existed bool `json:"existed,omitempty"`
+
 	// Set on a Job that has run to its end, and so is not made again if it is deleted.
 	// +optional
 	Completed bool `json:"completed,omitempty"`

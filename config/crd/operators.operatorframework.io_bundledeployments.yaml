@@ -846,6 +846,11 @@ spec:
                             A hash of the content that is wanted. It is empty for an object that only
                             an earlier release had.
                           type: string
+                        existed:
+                          description: |-
+                            Set on a workload that an earlier release had applied. It is unhealthy if it is
+                            missing, even before it has been given the wanted content.
+                          type: boolean
                         fields:
                           description: |-
                             A hash of the set of fields that the last apply owned. Kubernetes takes a

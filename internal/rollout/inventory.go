@@ -72,7 +72,9 @@ func (m *Manifest) Record(inventory *v1alpha1.Inventory) {
 	for _, o := range m.objects {
 		en := newEntry(live.Versioned{Key: o.key, Version: o.version})
 		en.Content, en.Certificate = o.content, o.Certificate
-		if old := previous[o.key]; covers(old, o) {
+		old := previous[o.key]
+		en.Existed = old != nil && live.IsWorkload(o.key.GroupKind) && !old.Completed && !leftover(old) && (old.Existed || old.Fields != "")
+		if covers(old, o) {
 			en.Fields, en.Frozen, en.Completed, en.Certificate = old.Fields, old.Frozen, old.Completed, old.Certificate
 			en.Yielded = old.Yielded
 		}

@@ -52,7 +52,7 @@ func (e *Engine) Observe(ctx context.Context, owner string, inventory *v1alpha1.
 			s.Leftovers = s.Leftovers || !remembered(owner, o)
 		default:
 			state := compare(owner, en, o)
-			observeObject(s, at.Key, o, state)
+			observeObject(s, en, o, state)
 			en.Completed = en.Completed || at.GroupKind == live.Job && state == inSync && o.Health.State == live.Available
 		}
 	}
@@ -63,7 +63,8 @@ func (e *Engine) Observe(ctx context.Context, owner string, inventory *v1alpha1.
 	return s, next
 }
 
-func observeObject(s *release.Objects, key live.Key, o *live.Object, state syncState) {
+func observeObject(s *release.Objects, en *entry, o *live.Object, state syncState) {
+	key := locate(en).Key
 	unhealthy := func(message string) v1alpha1.UnhealthyObject {
 		return v1alpha1.UnhealthyObject{Kind: key.Kind, Namespace: key.Namespace, Name: key.Name, Message: message}
 	}
@@ -75,7 +76,7 @@ func observeObject(s *release.Objects, key live.Key, o *live.Object, state syncS
 	case inSync:
 	}
 	if o == nil {
-		if state == drifted && live.HasHealth(key.GroupKind) {
+		if state == drifted && live.HasHealth(key.GroupKind) || state == unapplied && en.Existed {
 			s.Unhealthy = append(s.Unhealthy, release.Unhealthy{UnhealthyObject: unhealthy("it was deleted")})
 		}
 		return

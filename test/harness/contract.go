@@ -66,7 +66,7 @@ func (c *Contract) see(obj any) {
 		before = past[len(past)-1]
 	}
 	c.history[op.UID] = append(c.history[op.UID], op)
-	for _, rule := range brokenRules(before, op) {
+	for _, rule := range BrokenRules(before, op) {
 		c.breaches = append(c.breaches, fmt.Errorf("the Operator %s breaks the rule that %s: %s", op.Name, rule, Describe(op)))
 	}
 }
@@ -86,7 +86,8 @@ func (c *Contract) History(op *v1alpha1.Operator) ([]*v1alpha1.Operator, bool) {
 	return past, slices.ContainsFunc(past, func(seen *v1alpha1.Operator) bool { return seen.ResourceVersion == op.ResourceVersion })
 }
 
-func brokenRules(before, op *v1alpha1.Operator) (broken []string) {
+// BrokenRules names the rules of the status contract that the change from before to op breaks.
+func BrokenRules(before, op *v1alpha1.Operator) (broken []string) {
 	rule := func(holds bool, text string) {
 		if !holds {
 			broken = append(broken, text)

@@ -1,6 +1,9 @@
 package integration
 
 import (
+	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -76,4 +79,20 @@ func TestOnlyARetryRepeatsARolledBackRelease(t *testing.T) {
 	env.AwaitReason(t, bd, "Ready", v1alpha1.ReasonReady)
 	assert.Equal(t, "2.0.0", bd.Status.Installed.Version)
 	assert.True(t, env.Exists(t, &corev1.ConfigMap{ObjectMeta: within(pkg, "new")}))
+}
+
+func TestWorkloadThatIsDeletedBeforeItsUpgradeIsUnhealthy(t *testing.T) {
+	const pkg = "vanished"
+	var upgrading atomic.Bool
+	env.Restart(t, refusing(func(r *http.Request) bool {
+		return upgrading.Load() && r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/deployments/"+pkg) && !r.URL.Query().Has("dryRun")
+	}), nil)
+	op := install(t, chain(pkg, "1.0.0", "2.0.0"))
+	upgrading.Store(true)
+	setVersion(t, op, "2.0.0")
+	env.Await(t, op, func() bool { return contains(message(op, "Ready"), "applying Deployment") })
+	env.Delete(t, workload(pkg))
+	assert.Contains(t, env.AwaitReason(t, op, "Healthy", v1alpha1.ReasonUnhealthy), "it was deleted")
+	upgrading.Store(false)
+	env.AwaitReady(t, op, "2.0.0")
 }
