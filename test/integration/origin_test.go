@@ -160,12 +160,12 @@ func TestBadEntryIsNamedAndNotReplaced(t *testing.T) {
 
 func TestDependencyIsChosenFromItsDependentsCatalog(t *testing.T) {
 	t.Parallel()
-	env.Catalog(t, "kin", fixture.Bundle{Package: "kin", Version: "1.0.0", Requires: map[string]string{"kin-base": ">=1.0.0"}}, chain("kin-base", "1.0.0")[0])
-	env.Catalog(t, "a-kin", chain("kin-base", "2.0.0")...)
-	op := harness.NewOperator("kin", "", "kin", "a-kin")
+	env.Catalog(t, "akin", fixture.Bundle{Package: "akin", Version: "1.0.0", Requires: map[string]string{"akin-base": ">=1.0.0"}}, chain("akin-base", "1.0.0")[0])
+	env.Catalog(t, "a-akin", chain("akin-base", "2.0.0")...)
+	op := harness.NewOperator("akin", "", "akin", "a-akin")
 	op.Spec.Install.Dependencies = v1alpha1.DependenciesRequire
 	env.Create(t, op)
-	assert.Contains(t, env.AwaitReason(t, op, "Stalled", v1alpha1.ReasonDependencyMissing), "kin-base 1.0.0")
+	assert.Contains(t, env.AwaitReason(t, op, "Stalled", v1alpha1.ReasonDependencyMissing), "akin-base 1.0.0")
 }
 
 func TestOperatorStaysInTheChannelThatItCameFrom(t *testing.T) {
