@@ -181,7 +181,10 @@ func (c *ControlPlane) RestartAPIServer(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	c.apiServer.Kill()
-	return c.startAPIServer(ctx)
+	if err := c.startAPIServer(ctx); err != nil {
+		return err
+	}
+	return c.apiServer.Await(ctx, c.resyncCRDs)
 }
 
 // StartControllerManager starts the garbage collector, the namespace controller

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -88,4 +89,29 @@ func discovered(client clientset.Interface, crd *apiextensionsv1.CustomResourceD
 		}
 	}
 	return nil
+}
+
+// resyncCRDs touches each CRD whose names are accepted and that is not established,
+// and returns nil once there is none.
+//
+// kube-apiserver queues a CRD to be established only when it sees an update of it.
+// One whose names were accepted just before a restart would wait for the informer's
+// next resync, five minutes later.
+func (c *ControlPlane) resyncCRDs(ctx context.Context) error {
+	var crds apiextensionsv1.CustomResourceDefinitionList
+	if err := c.Client.List(ctx, &crds); err != nil {
+		return err
+	}
+	var errs []error
+	for i := range crds.Items {
+		crd := &crds.Items[i]
+		waits := apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.NamesAccepted) && !apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
+		if !waits || crd.DeletionTimestamp != nil {
+			continue
+		}
+		// A change of status leaves no mark that a test could take for an edit.
+		apihelpers.FindCRDCondition(crd, apiextensionsv1.NamesAccepted).LastTransitionTime.Time = time.Now().Add(-time.Minute)
+		errs = append(errs, fmt.Errorf("CRD %s is not established", crd.Name), c.Client.Status().Update(ctx, crd))
+	}
+	return errors.Join(errs...)
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,6 +21,7 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/cli"
+	"github.com/waybill-dev/waybill/test/poll"
 )
 
 // patience bounds each wait. It is several times what a busy machine needs.
@@ -96,13 +96,5 @@ func waybill(args ...string) ([]byte, error) {
 
 // eventually waits until check returns nil, and otherwise returns its last error.
 func eventually(ctx context.Context, check func() error) error {
-	var last error
-	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, patience, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	})
-	if err != nil {
-		return fmt.Errorf("gave up waiting: %w", last)
-	}
-	return nil
+	return poll.Until(ctx, patience, func(context.Context) error { return check() })
 }

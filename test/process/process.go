@@ -5,6 +5,7 @@ package process
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,11 +13,12 @@ import (
 	"runtime"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
+	"github.com/waybill-dev/waybill/test/poll"
 )
 
 const (
-	pollInterval = 20 * time.Millisecond
+	// startTimeout is generous, because many servers may start at once on a small machine.
+	startTimeout = 3 * time.Minute
 	tailLines    = 20
 )
 
@@ -63,6 +65,9 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 // Exited is closed once the process has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
 
+// Signal sends the process a signal.
+func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
+
 // Kill ends the process at once, and waits until it is gone. It does nothing to
 // a nil Process, or to one that has ended.
 func (p *Process) Kill() {
@@ -76,23 +81,21 @@ func (p *Process) Kill() {
 // Await waits until ready returns nil. If the process or ctx ends first, the
 // error holds the end of the process's output.
 func (p *Process) Await(ctx context.Context, ready func(context.Context) error) error {
-	var last error
-	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	err := poll.Until(ctx, startTimeout, func(ctx context.Context) error {
 		select {
 		case <-p.exited:
-			return false, fmt.Errorf("it ended (%s)", p.cmd.ProcessState)
+			cancel(fmt.Errorf("it ended (%s)", p.cmd.ProcessState))
+			return errors.New("it was never ready")
 		default:
-			last = ready(ctx)
-			return last == nil, nil
+			return ready(ctx)
 		}
 	})
-	if err == nil {
-		return nil
+	if err != nil {
+		return fmt.Errorf("waiting for %s: %w\n%s", p.name(), err, p.Tail())
 	}
-	if last != nil {
-		err = fmt.Errorf("%w; last check: %w", err, last)
-	}
-	return fmt.Errorf("waiting for %s: %w\n%s", p.name(), err, p.Tail())
+	return nil
 }
 
 // Output returns all that the process has written so far.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
+	"github.com/waybill-dev/waybill/test/poll"
 )
 
 const cgroupRoot = "/sys/fs/cgroup"
@@ -85,16 +85,14 @@ func (c cgroups) join() error {
 // remove deletes the cgroups and those below them. One stays busy for a moment
 // after its last process has ended.
 func (c cgroups) remove() error {
-	var last error
-	err := wait.PollUntilContextTimeout(context.Background(), 50*time.Millisecond, 30*time.Second, true, func(context.Context) (bool, error) {
-		last = nil
+	err := poll.Until(context.Background(), 30*time.Second, func(context.Context) (err error) {
 		for _, root := range c {
-			last = errors.Join(last, removeDepthFirst(root))
+			err = errors.Join(err, removeDepthFirst(root))
 		}
-		return last == nil, nil
+		return err
 	})
 	if err != nil {
-		return fmt.Errorf("removing the node's cgroups: %w", last)
+		return fmt.Errorf("removing the node's cgroups: %w", err)
 	}
 	return nil
 }
