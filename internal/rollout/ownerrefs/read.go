@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,9 +41,8 @@ type Client struct {
 
 	// reading is held by the one read under way.
 	reading sync.Mutex
-	mu      sync.Mutex
-	// next is the read that has not begun yet, or nil.
-	next func() *Graph
+	// waiting joins the callers whose read has not begun yet.
+	waiting singleflight.Group
 }
 
 // NewClient returns a Client. It makes no request.
@@ -53,21 +53,22 @@ func NewClient(client metadata.Interface, cluster *live.Cluster) *Client {
 // Read returns a graph that is no older than the call. Kubernetes has no index
 // by owner, so it lists the metadata of every kind that can hold data, and of
 // the kinds that own those. Callers that wait together share one read.
+// One whose context ends gets a graph with unreadable CRDs, and the read goes on for the others.
 func (c *Client) Read(ctx context.Context) *Graph {
-	c.mu.Lock()
-	if c.next == nil {
-		c.next = sync.OnceValue(func() *Graph {
-			c.reading.Lock()
-			defer c.reading.Unlock()
-			c.mu.Lock()
-			c.next = nil
-			c.mu.Unlock()
-			return c.read(ctx)
-		})
+	shared := c.waiting.DoChan("", func() (any, error) {
+		c.reading.Lock()
+		defer c.reading.Unlock()
+		c.waiting.Forget("")
+		return c.read(context.WithoutCancel(ctx)), nil
+	})
+	select {
+	case result := <-shared:
+		return result.Val.(*Graph)
+	case <-ctx.Done():
+		g := NewGraph(nil)
+		g.Unreadable = map[schema.GroupKind]error{live.CRD: ctx.Err()}
+		return g
 	}
-	read := c.next
-	c.mu.Unlock()
-	return read()
 }
 
 func (c *Client) read(ctx context.Context) *Graph {
