@@ -214,7 +214,7 @@ func (a *application) send(ctx context.Context, w *write) error {
 	case w.existing.Releasing():
 		written, err = a.recreate(ctx, w, body)
 	default:
-		written, err = a.writer.apply(ctx, body)
+		written, err = a.writer.applyOver(ctx, w.existing, body)
 		if curedByRecreating(kind, err) {
 			written, err = a.recreate(ctx, w, body)
 		}

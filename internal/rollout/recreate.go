@@ -41,7 +41,7 @@ func (a *application) recreate(ctx context.Context, w *write, body *unstructured
 		}
 	}
 	written, err := a.writer.apply(ctx, body)
-	if curedByRecreating(w.key.GroupKind, err) || err == nil && written.Deleting {
+	if apierrors.IsConflict(err) {
 		return nil, fault.Transient(v1alpha1.ReasonRollingOut, "waiting for %s to go, so that it can be created again", w.key)
 	}
 	return written, err

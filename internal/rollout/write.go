@@ -34,12 +34,14 @@ type writer struct {
 	client metadata.Interface
 	owner  string
 	dryRun []string
+	// unimpersonated is set where client acts as an account, which may have no right to read.
+	unimpersonated metadata.Interface
 }
 
 func (e *Engine) writerFor(m *Manifest) writer {
 	w := writer{live: e.live, client: e.metadata, owner: m.Owner}
 	if config := e.accountConfig(m.Release); config != nil {
-		w.client = metadata.NewForConfigOrDie(config)
+		w.client, w.unimpersonated = metadata.NewForConfigOrDie(config), e.metadata
 	}
 	return w
 }
@@ -67,7 +69,12 @@ func (w writer) resource(ctx context.Context, at live.Versioned) (metadata.Resou
 }
 
 // apply sends body by server-side apply, and takes back any field that someone else has changed.
+// A body names the UID or the resourceVersion that was seen. With neither, the object must not exist.
 func (w writer) apply(ctx context.Context, body *unstructured.Unstructured) (*live.Object, error) {
+	if w.dryRun == nil && body.GetUID() == "" && body.GetResourceVersion() == "" {
+		body.SetResourceVersion(absentVersion)
+		defer body.SetResourceVersion("")
+	}
 	data, err := json.Marshal(body.Object)
 	if err != nil {
 		return nil, err
@@ -112,21 +119,25 @@ func (w writer) patch(ctx context.Context, at live.Versioned, patchType types.Pa
 // annotate sets annotations, removes those whose value is "", and changes nothing else.
 func (w writer) annotate(ctx context.Context, o held, annotations map[string]string) (*live.Object, error) {
 	type metadata struct {
-		UID         types.UID          `json:"uid"`
-		Annotations map[string]*string `json:"annotations"`
+		UID             types.UID          `json:"uid"`
+		ResourceVersion string             `json:"resourceVersion,omitempty"`
+		Annotations     map[string]*string `json:"annotations"`
 	}
-	edit := metadata{UID: o.UID, Annotations: map[string]*string{}}
+	edit := metadata{Annotations: map[string]*string{}}
 	for key, value := range annotations {
 		edit.Annotations[key] = nil
 		if value != "" {
 			edit.Annotations[key] = &value
 		}
 	}
-	patch, err := json.Marshal(map[string]metadata{"metadata": edit})
-	if err != nil {
-		return nil, err
-	}
-	return w.patch(ctx, o.at(), types.MergePatchType, patch, metav1.PatchOptions{})
+	return w.conditionally(ctx, o.at(), o.Object, func(uid types.UID, resourceVersion string) (*live.Object, error) {
+		edit.UID, edit.ResourceVersion = uid, resourceVersion
+		patch, err := json.Marshal(map[string]metadata{"metadata": edit})
+		if err != nil {
+			return nil, err
+		}
+		return w.patch(ctx, o.at(), types.MergePatchType, patch, metav1.PatchOptions{})
+	})
 }
 
 // marked returns o with the owner's marks on it. Only what may be edited

@@ -15,7 +15,7 @@ import (
 // now, moves them out of the versions that go, and calls apply.
 //
 // apply must make its write conditional on resourceVersion, which is that of the
-// CRD that was checked, or "" where there is none yet.
+// CRD that was checked. Where that is "", there was none, and apply must fail if one has appeared.
 func (c *Client) Write(
 	ctx context.Context, wanted *apiextensionsv1.CustomResourceDefinition, safety v1alpha1.Enforcement,
 	apply func(resourceVersion string) error,
