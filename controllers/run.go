@@ -12,26 +12,31 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"time"
-
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/selection"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/controllers/internal/lease"
+	"github.com/waybill-dev/waybill/controllers/internal/restore"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
@@ -39,6 +44,11 @@ import (
 //
 // +kubebuilder:rbac:groups=*,resources=*,verbs=*
 // +kubebuilder:rbac:urls=*,verbs=*
+
+const (
+	leaseName    = "waybill"
+	restartDelay = time.Second
+)
 
 // Options configure Run. Only Namespace is required.
 type Options struct {
@@ -68,6 +78,8 @@ type Options struct {
 
 // Run runs the controllers until ctx ends. It stops at once, with the remedy,
 // if the cluster lacks the CRDs, unless it has just helped their deletion finish.
+//
+// When it loses the lease, or etcd is restored, it drops all that it has read and starts afresh.
 func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	if options.Namespace == "" {
 		return errors.New("no namespace is given for the controller")
@@ -75,17 +87,56 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	if options.Clock == nil {
 		options.Clock = clock.RealClock{}
 	}
-	switch err := prepareCluster(ctx, cluster, options.Namespace); {
-	case ctx.Err() != nil:
-		return nil
-	case err != nil:
+	host, err := os.Hostname()
+	if err != nil {
+		return fmt.Errorf("naming this replica: %w", err)
+	}
+	identity := host + "_" + string(uuid.NewUUID())
+	for restarted := false; ; restarted = true {
+		err := runOnce(ctx, cluster, options, identity)
+		if ctx.Err() != nil {
+			return nil
+		}
+		// After a restart, the API server may be away for a while yet.
+		if !restarted && !needsRestart(err) {
+			return err
+		}
+		log.FromContext(ctx).Error(err, "Starting afresh")
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(restartDelay):
+		}
+	}
+}
+
+func needsRestart(err error) bool {
+	return errors.Is(err, lease.ErrLost) || errors.Is(err, restore.ErrRestored)
+}
+
+// runOnce builds the controllers with all their clients, caches and jobs, and
+// runs them until ctx ends or what they have read can no longer be trusted.
+func runOnce(ctx context.Context, cluster *rest.Config, options Options, identity string) error {
+	if err := prepareCluster(ctx, cluster, options.Namespace); err != nil {
 		return err
 	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 
-	s := &system{options: options}
-	mgr, err := manager.New(cluster, s.managerOptions())
+	s := newSystem(options, stop)
+	config, managerOptions := rest.CopyConfig(cluster), s.managerOptions(cluster)
+	var term *lease.Term
+	if options.LeaderElect {
+		lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, options.Namespace, leaseName,
+			resourcelock.ResourceLockConfig{Identity: identity}, cluster, lease.RenewDeadline)
+		if err != nil {
+			return fmt.Errorf("setting up leader election: %w", err)
+		}
+		term = lease.NewTerm(lock, stop)
+		managerOptions.LeaderElectionResourceLockInterface = term
+		config.Wrap(term.Fence)
+	}
+	mgr, err := manager.New(config, managerOptions)
 	if err != nil {
 		return fmt.Errorf("setting up the controllers: %w", err)
 	}
@@ -96,7 +147,11 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	); err != nil {
 		return fmt.Errorf("setting up the controllers: %w", err)
 	}
-	return mgr.Start(ctx)
+	err = mgr.Start(ctx)
+	if term != nil && term.Err() != nil {
+		return term.Err() // The elector can give up first, with an error that has no type.
+	}
+	return errors.Join(context.Cause(ctx), err)
 }
 
 func newScheme() *runtime.Scheme {
@@ -106,18 +161,26 @@ func newScheme() *runtime.Scheme {
 	return scheme
 }
 
-func (s *system) managerOptions() manager.Options {
+func (s *system) managerOptions(unfenced *rest.Config) manager.Options {
 	serving := metricsserver.Options{BindAddress: cmp.Or(s.options.MetricsAddress, "0")}
 	if s.options.MetricsSecure {
-		serving.SecureServing, serving.FilterProvider = true, filters.WithAuthenticationAndAuthorization
+		serving.SecureServing = true
+		// A replica that does not lead must still have a scraper's token reviewed.
+		serving.FilterProvider = func(*rest.Config, *http.Client) (metricsserver.Filter, error) {
+			httpClient, err := rest.HTTPClientFor(unfenced)
+			if err != nil {
+				return nil, err
+			}
+			return filters.WithAuthenticationAndAuthorization(unfenced, httpClient)
+		}
 	}
 	stored, _ := labels.NewRequirement(v1alpha1.StoreOwnerKey, selection.Exists, nil) // The key is valid.
 	return manager.Options{
 		Scheme:         newScheme(),
 		MapperProvider: staticMapper,
 		Cache: cache.Options{
-			DefaultTransform:         cache.TransformStripManagedFields(),
-			DefaultWatchErrorHandler: s.watchFailed,
+			DefaultTransform: cache.TransformStripManagedFields(),
+			NewInformer:      s.monitors.newInformer,
 			ByObject: map[client.Object]cache.ByObject{
 				&corev1.Secret{}: {Namespaces: map[string]cache.Config{s.options.Namespace: {}}, Label: labels.NewSelector().Add(*stored)},
 			},
@@ -128,8 +191,9 @@ func (s *system) managerOptions() manager.Options {
 		Metrics:                       serving,
 		HealthProbeBindAddress:        s.options.ProbeAddress,
 		LeaderElection:                s.options.LeaderElect,
-		LeaderElectionID:              "waybill",
-		LeaderElectionNamespace:       s.options.Namespace,
+		LeaderElectionID:              leaseName,
+		LeaseDuration:                 new(lease.Duration),
+		RenewDeadline:                 new(lease.RenewDeadline),
 		LeaderElectionReleaseOnCancel: true,
 		GracefulShutdownTimeout:       new(20 * time.Second),
 	}

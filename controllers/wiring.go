@@ -5,17 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"reflect"
 
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/controllers/internal/bundledeployment"
 	"github.com/waybill-dev/waybill/controllers/internal/catalog"
 	"github.com/waybill-dev/waybill/controllers/internal/metrics"
 	"github.com/waybill-dev/waybill/controllers/internal/operator"
+	"github.com/waybill-dev/waybill/controllers/internal/restore"
 	"github.com/waybill-dev/waybill/controllers/internal/trigger"
 	"github.com/waybill-dev/waybill/internal/plan"
 	"github.com/waybill-dev/waybill/internal/prepare"
@@ -29,12 +30,25 @@ import (
 
 // system is the three reconcilers. It passes on to each the news that no watch of its own brings.
 type system struct {
-	options Options
-	metrics *metrics.Metrics
+	options  Options
+	metrics  *metrics.Metrics
+	monitors monitors
+	// stop ends this system, for another to take its place.
+	stop context.CancelCauseFunc
 
 	catalogs          *catalog.Reconciler
 	operators         *operator.Reconciler
 	bundleDeployments *bundledeployment.Reconciler
+}
+
+func newSystem(options Options, stop context.CancelCauseFunc) *system {
+	s := &system{options: options, stop: stop}
+	s.monitors = monitors{
+		reflect.TypeFor[*v1alpha1.Catalog]():          {Resource: "Catalogs", Changed: s.enqueueAll},
+		reflect.TypeFor[*v1alpha1.Operator]():         {Resource: "Operators", Changed: s.enqueueAll},
+		reflect.TypeFor[*v1alpha1.BundleDeployment](): {Resource: "BundleDeployments", Changed: s.enqueueAll},
+	}
+	return s
 }
 
 // wire builds the reconcilers, and adds them to mgr.
@@ -44,7 +58,7 @@ func (s *system) wire(ctx context.Context, mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	cluster, err := live.New(ctx, config, live.Events{Owned: s.objectChanged, Served: s.groupChanged})
+	cluster, err := live.New(ctx, config, live.Events{Owned: s.objectChanged, Served: s.groupChanged, Failing: s.enqueueAll, Restored: s.restored})
 	if err != nil {
 		return err
 	}
@@ -64,17 +78,20 @@ func (s *system) wire(ctx context.Context, mgr manager.Manager) error {
 	loader := &source.Loader{Fetcher: fetcher, Inline: catalogs.InlineBundle}
 	recorder := mgr.GetEventRecorder("waybill")
 
+	cached := fallbackClient{mgr.GetClient(), uncached, s.monitors}
+
 	s.metrics = metrics.New(mgr.GetCache())
 	s.catalogs = &catalog.Reconciler{
-		Client: mgr.GetClient(), Recorder: recorder, Clock: options.Clock, Trigger: trigger.New(options.Clock),
+		Client: cached, Recorder: recorder, Clock: options.Clock, Trigger: trigger.New(options.Clock),
 		Metrics: s.metrics, Catalogs: catalogs, PullSecret: options.PullSecret,
 	}
 	s.operators = &operator.Reconciler{
-		Client: mgr.GetClient(), APIReader: uncached, Recorder: recorder, Clock: options.Clock, Trigger: trigger.New(options.Clock),
+		Client: cached, APIReader: uncached, Recorder: recorder, Clock: options.Clock, Trigger: trigger.New(options.Clock),
 		Live: cluster, Engine: engine, Catalogs: catalogs, Loader: loader, Mirror: mirror,
+		ChildWatch: s.monitors.of(&v1alpha1.BundleDeployment{}),
 	}
 	s.bundleDeployments = &bundledeployment.Reconciler{
-		Client: mgr.GetClient(), APIReader: uncached, Recorder: recorder, Clock: options.Clock, Trigger: trigger.New(options.Clock),
+		Client: cached, APIReader: uncached, Recorder: recorder, Clock: options.Clock, Trigger: trigger.New(options.Clock),
 		Metrics: s.metrics, Engine: engine, PullSecret: options.PullSecret,
 		Preparer: &prepare.Preparer{Loader: loader, Store: store.New(uncached, options.Namespace), Engine: engine},
 	}
@@ -82,11 +99,38 @@ func (s *system) wire(ctx context.Context, mgr manager.Manager) error {
 		s.catalogs.SetupWithManager(mgr),
 		s.operators.SetupWithManager(ctx, mgr),
 		s.bundleDeployments.SetupWithManager(ctx, mgr),
+		s.detectRestores(ctx, mgr, uncached),
 		mgr.Add(manager.RunnableFunc(s.exportMetrics)),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 			return trigger.WatchReferences(ctx, config, options.Namespace, s.referenceChanged)
 		})),
 	)
+}
+
+// detectRestores polls only where there is no lease, whose renewals show a restore at no cost.
+func (s *system) detectRestores(ctx context.Context, mgr manager.Manager, uncached client.Reader) error {
+	detector := &restore.Detector{APIReader: uncached, Restored: s.restored}
+	for _, kind := range []client.Object{&v1alpha1.Catalog{}, &v1alpha1.Operator{}, &v1alpha1.BundleDeployment{}} {
+		informer, err := mgr.GetCache().GetInformer(ctx, kind)
+		if err != nil {
+			return err
+		}
+		if _, err := informer.AddEventHandler(detector); err != nil {
+			return err
+		}
+	}
+	if s.options.LeaderElect {
+		return nil
+	}
+	return mgr.Add(manager.RunnableFunc(detector.Poll))
+}
+
+func (s *system) restored() { s.stop(restore.ErrRestored) }
+
+// enqueueAll is for a watch that has begun to fail, or works again.
+func (s *system) enqueueAll() {
+	s.operators.Trigger.EnqueueAll()
+	s.bundleDeployments.Trigger.EnqueueAll()
 }
 
 func (s *system) objectChanged(installation string) {
@@ -113,14 +157,6 @@ func (s *system) catalogPolled(name string, before, after catalogcache.State) {
 		s.operators.Trigger.Notify(plan.AllCatalogs)
 	} else if before.Index != after.Index {
 		s.operators.Trigger.Notify(plan.ContentTopics(before.Index, after.Index)...)
-	}
-}
-
-// watchFailed notes that the cache of BundleDeployments may have stopped following the cluster.
-func (s *system) watchFailed(ctx context.Context, reflector *toolscache.Reflector, err error) {
-	toolscache.DefaultWatchErrorHandler(ctx, reflector, err)
-	if strings.HasSuffix(reflector.TypeDescription(), ".BundleDeployment") {
-		s.operators.DoubtCache()
 	}
 }
 

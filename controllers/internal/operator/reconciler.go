@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,9 +22,6 @@ import (
 	"github.com/waybill-dev/waybill/internal/plan"
 	"github.com/waybill-dev/waybill/internal/release"
 )
-
-// cacheTimeout bounds the wait for a cache to show our own last write.
-const cacheTimeout = 10 * time.Second
 
 // Reconcile observes, decides, acts and reports.
 func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -123,29 +119,18 @@ func (r *Reconciler) world(ctx context.Context, name string) (plan.World, error)
 	return world, nil
 }
 
-// DoubtCache makes every Operator check that BundleDeployments can still be read.
-func (r *Reconciler) DoubtCache() {
-	if !r.doubtful.Swap(true) {
-		r.Trigger.Notify(plan.AllCatalogs)
-	}
-}
-
 // readChild returns the BundleDeployment of op's name, whoever owns it, or nil if there is none.
 func (r *Reconciler) readChild(ctx context.Context, op *v1alpha1.Operator) (*v1alpha1.BundleDeployment, error) {
-	ctx, cancel := context.WithTimeout(ctx, cacheTimeout)
-	defer cancel()
-	var reader client.Reader = r.Client
-	if r.doubtful.Load() {
-		reader = r.APIReader
+	if err := r.ChildWatch.Err(); err != nil {
+		return nil, fault.API(err, "reading BundleDeployment %s", op.Name)
 	}
 	child := &v1alpha1.BundleDeployment{}
-	switch err := reader.Get(ctx, client.ObjectKeyFromObject(op), child); {
+	switch err := r.Client.Get(ctx, client.ObjectKeyFromObject(op), child); {
 	case apierrors.IsNotFound(err):
 		child = nil
 	case err != nil:
 		return nil, fault.API(err, "reading BundleDeployment %s", op.Name)
 	}
-	r.doubtful.Store(false)
 	return child, nil
 }
 

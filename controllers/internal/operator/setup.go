@@ -6,7 +6,6 @@ import (
 	"context"
 	"maps"
 	"sync"
-	"sync/atomic"
 
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
@@ -41,14 +40,14 @@ type Reconciler struct {
 	Engine    *rollout.Engine
 	Catalogs  *catalogcache.Cache
 	Loader    *source.Loader
+	// ChildWatch monitors the cache of BundleDeployments.
+	ChildWatch *live.Monitor
 	// Mirror gives the reference that an image is really pulled by.
 	Mirror func(ref string) string
 
 	cache client.Reader
 	index plan.Index
 	jobs  *background.Jobs
-	// doubtful is set while the cache of BundleDeployments may be behind.
-	doubtful atomic.Bool
 
 	// claims names, for each package, the Operator that last created a
 	// BundleDeployment for it. It covers the moment until the cache shows that.

@@ -4,6 +4,8 @@ package trigger
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -61,6 +63,16 @@ func (t *Trigger) Enqueue(name string) {
 	t.mu.Unlock()
 	if queue != nil {
 		queue.Add(requestFor(name))
+	}
+}
+
+// EnqueueAll enqueues every object that has a subscription.
+func (t *Trigger) EnqueueAll() {
+	t.mu.Lock()
+	names := slices.Collect(maps.Keys(t.topics))
+	t.mu.Unlock()
+	for _, name := range names {
+		t.Enqueue(name)
 	}
 }
 

@@ -26,12 +26,16 @@ import (
 	"github.com/waybill-dev/waybill/internal/release"
 )
 
-// Events are called, on a watch's goroutine, when something has changed. Either may be nil.
+// Events are called, on a watch's goroutine, when something has changed. Each may be nil.
 type Events struct {
 	// Owned names an owner of an object that changed.
 	Owned func(owner string)
 	// Served names an API group whose kinds, or their owners, changed.
 	Served func(group string)
+	// Failing is called when the watch of a kind begins to fail, and when it works again.
+	Failing func()
+	// Restored is called when a list is older than what the watch had seen, as after a restore of etcd.
+	Restored func()
 }
 
 // Cluster is a view that includes the writes reported to it, so that a
@@ -81,8 +85,9 @@ func New(lifetime context.Context, config *rest.Config, events Events) (*Cluster
 
 // Get returns the object, or nil if there is none with Waybill's label. CRDs and
 // APIServices need no label. The first call for a kind starts to watch it.
+// While that watch is failing, the answer is an error.
 func (c *Cluster) Get(ctx context.Context, key Key, version string) (*Object, error) {
-	w, err := c.watch(ctx, key.WithVersion(version))
+	w, err := c.currentWatch(ctx, key.WithVersion(version))
 	if w == nil {
 		return nil, err
 	}
@@ -212,7 +217,7 @@ func newer(a, b string) bool {
 
 // Recorded returns the objects of a kind that have a record of the package.
 func (c *Cluster) Recorded(ctx context.Context, kind schema.GroupKind, pkg string) ([]*Object, error) {
-	w, err := c.watch(ctx, kind.WithVersion("v1"))
+	w, err := c.currentWatch(ctx, kind.WithVersion("v1"))
 	if w == nil {
 		return nil, err
 	}

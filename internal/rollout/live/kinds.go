@@ -36,9 +36,15 @@ func (c *Cluster) Kind(ctx context.Context, gvk schema.GroupVersionKind) (*Kind,
 	if crd.serves(gvk.Version) {
 		return &Kind{gvk.GroupVersion().WithResource(crd.Definition.Plural), crd.Definition.Namespaced, crd}, nil
 	}
-	apiService, err := c.Get(ctx, Key{GroupKind: APIService, Name: gvk.Version + "." + gvk.Group}, "v1")
-	if apiService == nil || apiService.fromCRDs || apiService.Health.State != Available {
+	apiServices, err := c.watch(ctx, APIService.WithVersion("v1"))
+	if err != nil {
 		return nil, err
+	}
+	c.mu.RLock()
+	apiService := apiServices.objects[Key{GroupKind: APIService, Name: gvk.Version + "." + gvk.Group}]
+	c.mu.RUnlock()
+	if apiService == nil || apiService.fromCRDs || apiService.Health.State != Available {
+		return nil, nil
 	}
 	resources, err := c.discover(ctx, gvk.GroupVersion(), apiService)
 	for _, resource := range resources {
@@ -84,7 +90,7 @@ func (c *Cluster) Definition(ctx context.Context, kind schema.GroupKind) (*Objec
 
 // CustomKinds returns the kind of every CRD, in its storage version.
 func (c *Cluster) CustomKinds(ctx context.Context) ([]schema.GroupVersionKind, error) {
-	if _, err := c.watch(ctx, CRD.WithVersion("v1")); err != nil {
+	if _, err := c.currentWatch(ctx, CRD.WithVersion("v1")); err != nil {
 		return nil, err
 	}
 	c.mu.RLock()

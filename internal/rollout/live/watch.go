@@ -28,6 +28,7 @@ type kindWatch struct {
 	kind     schema.GroupKind
 	resource schema.GroupVersionResource
 	stop     context.CancelFunc
+	monitor  *Monitor
 
 	objects map[Key]*Object
 	// seen is the resource version that the watch has reached.
@@ -63,6 +64,22 @@ func (c *Cluster) watch(ctx context.Context, gvk schema.GroupVersionKind) (*kind
 	return w, nil
 }
 
+// currentWatch is watch for a caller that must not be given the last known state.
+func (c *Cluster) currentWatch(ctx context.Context, gvk schema.GroupVersionKind) (*kindWatch, error) {
+	w, err := c.watch(ctx, gvk)
+	if w == nil {
+		return nil, err
+	}
+	failure := w.monitor.Err()
+	if failure == nil {
+		return w, nil
+	}
+	if _, served, err := c.AnyVersion(ctx, gvk); !served {
+		return nil, err // Its APIService has gone or is down.
+	}
+	return nil, failure
+}
+
 func (c *Cluster) startWatch(kind schema.GroupKind, resource schema.GroupVersionResource) *kindWatch {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -72,10 +89,11 @@ func (c *Cluster) startWatch(kind schema.GroupKind, resource schema.GroupVersion
 	ctx, stop := context.WithCancel(c.lifetime)
 	w := &kindWatch{cluster: c, kind: kind, resource: resource, stop: stop, objects: map[Key]*Object{}, answered: make(chan struct{})}
 	w.answer = sync.OnceFunc(func() { close(w.answered) })
+	w.monitor = &Monitor{Resource: resource.GroupResource().String(), Changed: c.events.Failing}
 	c.watches[kind] = w
 
 	timeout := time.AfterFunc(syncTimeout, func() { w.fail(errors.New("the API server does not list them in time")) })
-	reflector := cache.NewReflectorWithOptions(w.source(), nil, w, cache.ReflectorOptions{Name: resource.GroupResource().String()})
+	reflector := cache.NewReflectorWithOptions(w.monitor.Wrap(w.source()), nil, w, cache.ReflectorOptions{Name: resource.GroupResource().String()})
 	go func() {
 		defer timeout.Stop()
 		reflector.RunWithContext(ctx)
@@ -120,8 +138,7 @@ func listWatch[List runtime.Object](w *kindWatch, client listWatcher[List], sele
 	}
 }
 
-// fail answers those who wait for the first list. After one has worked, the
-// reflector retries by itself and the last known state is served.
+// fail answers those who wait for the first list. After one has worked, the monitor tells of failures.
 func (w *kindWatch) fail(err error) {
 	w.cluster.mu.Lock()
 	defer w.cluster.mu.Unlock()
@@ -174,6 +191,13 @@ func (w *kindWatch) Delete(item any) error {
 }
 
 func (w *kindWatch) Replace(items []any, resourceVersion string) error {
+	c := w.cluster
+	c.mu.RLock()
+	restored := resourceVersion != w.seen && !newer(resourceVersion, w.seen)
+	c.mu.RUnlock()
+	if restored && c.events.Restored != nil {
+		c.events.Restored()
+	}
 	listed := make(map[Key]*Object, len(items))
 	for _, item := range items {
 		o := w.summarize(item)
