@@ -82,10 +82,9 @@ func (a auditLog) openWatches() (open count, err error) {
 
 func (r request) endsWatch() bool { return r.Verb == "watch" && r.Stage != "ResponseStarted" }
 
-// elects reports whether r is for the lease, or for the Event about the lease that names a new leader.
+// elects reports whether r is for the lease.
 func (r request) elects() bool {
-	o := r.ObjectRef
-	return o.Namespace == homeNamespace && (o.Resource == "leases" || o.Resource == "events" && strings.HasPrefix(o.Name, "waybill."))
+	return r.ObjectRef.Namespace == homeNamespace && r.ObjectRef.Resource == "leases"
 }
 
 func writes(requests []request) (n count) {
