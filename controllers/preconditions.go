@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/controllers/internal/restore"
 )
 
 var kinds = []string{"Catalog", "Operator", "BundleDeployment"}
@@ -36,7 +37,7 @@ func prepareCluster(ctx context.Context, config *rest.Config, namespace string) 
 		return fmt.Errorf("connecting to the cluster: %w", err)
 	}
 	var waiting bool
-	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+	err = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		deleting, err := releaseLeftovers(ctx, c)
 		if err != nil {
 			// The reconcilers do the same, and try again.
@@ -52,6 +53,28 @@ func prepareCluster(ctx context.Context, config *rest.Config, namespace string) 
 		}
 		return true, err
 	})
+	if err != nil {
+		return err
+	}
+	return awaitWatchCache(ctx, c)
+}
+
+// awaitWatchCache waits while the API server lists what a restore of etcd has undone.
+func awaitWatchCache(ctx context.Context, uncached client.Reader) error {
+	for _, kind := range kinds {
+		backoff := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Cap: 4 * time.Second, Steps: 5}
+		err := backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+			err := restore.CheckWatchCache(ctx, uncached, v1alpha1.GroupVersion.WithKind(kind))
+			if err != nil {
+				log.FromContext(ctx).Info("Waiting to start", "cause", err.Error())
+			}
+			return err == nil, nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkCluster makes sure that status can be written, and that there is a namespace to store bundles in.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -31,7 +32,7 @@ func TestEtcdIsRestored(t *testing.T) {
 			e, err := harness.Start(t.Context())
 			require.NoError(t, err)
 			t.Cleanup(func() { assert.NoError(t, e.Stop()) })
-			starts := runCountingStarts(t, e, c.leaderElect)
+			requests := runCounting(t, e, c.leaderElect)
 
 			e.Catalog(t, "restored", fixture.Bundle{Package: "restored", Version: "1.0.0"}, fixture.Bundle{Package: "restored", Version: "2.0.0", Replaces: "1.0.0"})
 			op := harness.NewOperator("restored", "1.0.0")
@@ -47,18 +48,24 @@ func TestEtcdIsRestored(t *testing.T) {
 			e.Edit(t, op, func() { op.Spec.Version = "2.0.0" })
 			e.AwaitReady(t, op, "2.0.0")
 
-			before := starts.Load()
+			starts, checks := requests.starts.Load(), requests.checks.Load()
 			require.NoError(t, e.RestoreEtcd(t.Context(), snapshot))
 			if c.restartAtOnce {
 				require.NoError(t, e.RestartAPIServer(t.Context()))
 			}
 			harness.Eventually(t, func(context.Context) error {
-				if starts.Load() == before {
+				if requests.starts.Load() == starts {
 					return errors.New("the controller has not started afresh")
 				}
 				return nil
 			})
 			if !c.restartAtOnce {
+				harness.Eventually(t, func(context.Context) error {
+					if requests.checks.Load() < checks+3 {
+						return errors.New("the controller is not waiting for the API server's restart")
+					}
+					return nil
+				})
 				require.NoError(t, e.RestartAPIServer(t.Context()))
 			}
 
@@ -67,19 +74,28 @@ func TestEtcdIsRestored(t *testing.T) {
 			e.Await(t, account, func() bool { return true })
 			e.Edit(t, op, func() { op.Spec.Version = "<2.0.0" })
 			e.AwaitReady(t, op, "1.0.0")
+			d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "restored-system", Name: "restored"}}
+			require.True(t, e.Exists(t, d))
+			assert.EqualValues(t, 1, d.Generation, "the upgrade that the restore undid must not be written again")
 		})
 	}
 }
 
-// runCountingStarts runs a controller until the test ends. Each start checks for Waybill's CRDs, and is counted by that.
-func runCountingStarts(t *testing.T, e *harness.Env, leaderElect bool) *atomic.Int64 {
+// startRequests counts a controller's starts, by its look for Waybill's CRDs, and its checks of the watch cache of Operators.
+type startRequests struct{ starts, checks atomic.Int64 }
+
+// runCounting runs a controller until the test ends.
+func runCounting(t *testing.T, e *harness.Env, leaderElect bool) *startRequests {
 	t.Helper()
-	var starts atomic.Int64
+	var requests startRequests
 	config := rest.CopyConfig(e.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return harness.RoundTripper(func(r *http.Request) (*http.Response, error) {
 			if strings.HasSuffix(r.URL.Path, v1alpha1.GroupVersion.String()) {
-				starts.Add(1)
+				requests.starts.Add(1)
+			}
+			if strings.HasSuffix(r.URL.Path, "/operators") && r.URL.RawQuery == "resourceVersion=0" {
+				requests.checks.Add(1)
 			}
 			return next.RoundTrip(r)
 		})
@@ -89,5 +105,5 @@ func runCountingStarts(t *testing.T, e *harness.Env, leaderElect bool) *atomic.I
 		ended <- controllers.Run(t.Context(), config, controllers.Options{Namespace: harness.Namespace, LeaderElect: leaderElect})
 	}()
 	t.Cleanup(func() { assert.NoError(t, <-ended) })
-	return &starts
+	return &requests
 }

@@ -23,7 +23,7 @@ const (
 )
 
 // ErrLost says why a term has ended.
-var ErrLost = errors.New("this replica has lost the lease")
+var ErrLost = errors.New("this replica cannot rely on the lease")
 
 var errStandby = errors.New("this replica does not hold the lease")
 
@@ -37,7 +37,9 @@ type Term struct {
 	mu sync.Mutex
 	// renewed is when the last successful renewal began, or zero while the lease is not held.
 	renewed time.Time
-	ended   error
+	// latest is the time of the last renewal by any replica, as the lease stores it.
+	latest time.Time
+	ended  error
 }
 
 // NewTerm returns a Term that has not begun. onEnd must not call the Term.
@@ -79,24 +81,24 @@ func (t *Term) end(why string) {
 	}
 }
 
-// Get reads the lease. A leader does so when a renewal has failed, and before it gives the lease up.
+// Get reads the lease. A replica that stands by does so all the time, and a leader when a renewal has failed.
 func (t *Term) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
-	renewed, err := t.state()
-	if err != nil {
+	if err := t.Err(); err != nil {
 		return nil, nil, err
 	}
 	record, raw, err := t.Interface.Get(ctx)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {
-	case renewed.IsZero():
-	case apierrors.IsNotFound(err):
+	case apierrors.IsNotFound(err) && !t.latest.IsZero():
 		t.end("it is gone")
 	case err != nil:
-	case record.HolderIdentity != t.Identity():
+	case !t.renewed.IsZero() && record.HolderIdentity != t.Identity():
 		t.end("it names another holder")
-	case record.RenewTime.Time.Before(renewed.Truncate(time.Microsecond)):
+	case record.RenewTime.Time.Before(t.latest):
 		t.end("it has gone back in time, as after a restore of etcd")
+	default:
+		t.latest = record.RenewTime.Time
 	}
 	return record, raw, err
 }
@@ -130,5 +132,5 @@ func (t *Term) write(ctx context.Context, record resourcelock.LeaderElectionReco
 func (t *Term) setRenewed(at time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.renewed = at
+	t.renewed, t.latest = at, at.Truncate(time.Microsecond)
 }

@@ -78,6 +78,16 @@ func TestTermEndsForGood(t *testing.T) {
 	}
 }
 
+func TestStandbyNoticesThatTheLeaseHasGoneBack(t *testing.T) {
+	lock := &slowLock{stored: record{HolderIdentity: "them", RenewTime: metav1.Now()}}
+	term := NewTerm(lock, func(error) {})
+	_, _, _ = term.Get(t.Context())
+	require.NoError(t, term.Err())
+	lock.stored.RenewTime.Time = time.Now().Add(-time.Hour)
+	_, _, _ = term.Get(t.Context())
+	require.ErrorIs(t, term.Err(), ErrLost)
+}
+
 // slowConnection reads a request's body after a delay.
 type slowConnection time.Duration
 
