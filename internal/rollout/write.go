@@ -110,7 +110,7 @@ func (w writer) patch(ctx context.Context, at live.Versioned, patchType types.Pa
 	}
 	written := live.Summarize(at.GroupKind, answer)
 	if w.dryRun == nil {
-		log.FromContext(ctx).Info("Wrote an object", "object", at.Key.String(), "patch", patchType)
+		log.FromContext(ctx).Info("Wrote an object", "object", at.String(), "patch", patchType)
 		w.live.Wrote(written)
 	}
 	return written, nil

@@ -102,7 +102,7 @@ func TestFence(t *testing.T) {
 		term := NewTerm(&slowLock{}, func(error) {})
 		send := func(method string, delay time.Duration) error {
 			request := httptest.NewRequestWithContext(t.Context(), method, "/", strings.NewReader("{}"))
-			_, err := term.Fence(slowConnection(delay)).RoundTrip(request) //nolint:bodyclose // There is no response.
+			_, err := term.Fence(slowConnection(delay)).RoundTrip(request)
 			return err
 		}
 		require.ErrorIs(t, send(http.MethodPost, 0), errStandby)
