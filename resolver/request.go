@@ -65,6 +65,8 @@ type Plan struct {
 	Needs []Need
 	// MayNeedMore is set where a limit kept the installed bundle's requirements from being evaluated.
 	MayNeedMore bool
+	// Unsure is set where the installed bundle stays because what may follow it could not be read.
+	Unsure bool
 	// HeldBack says which better bundle was passed over for a dependent's sake.
 	HeldBack string
 	// Notes say which other better bundles were passed over, and why.
@@ -86,6 +88,8 @@ type Need struct {
 	// Cycle is set when the bundle in turn needs the requested package, directly
 	// or not, so that neither can wait for the other to be ready.
 	Cycle bool
+	// Uses names the packages that the bundle needs directly.
+	Uses []string
 }
 
 // Failure explains why there is no plan.

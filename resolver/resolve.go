@@ -133,7 +133,7 @@ func isBrief(f *Failure) bool {
 
 // plan completes the answer for a chosen target.
 func (r *resolution) plan(t *target) (*Plan, error) {
-	plan := &Plan{Target: t.Choice, Deprecations: r.deprecations(t)}
+	plan := &Plan{Target: t.Choice, Deprecations: r.deprecations(t), Unsure: r.halted != nil || len(r.packages()) == 0}
 	for _, hop := range t.path {
 		plan.Path = append(plan.Path, Choice{Bundle: hop, Catalog: t.Catalog, Channel: r.channelToKeep(t, hop)})
 	}

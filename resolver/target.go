@@ -167,8 +167,7 @@ func (r *resolution) packages() []*catalog.Package {
 }
 
 // installedFits reports whether the installed bundle is what the request asks
-// for. Where no catalog can say which channel it was in, it gets the benefit of
-// the doubt.
+// for. Where no catalog can say which channel it was in, the version alone decides.
 func (r *resolution) installedFits() bool {
 	installed, packages := r.Installed.Bundle, r.packages()
 	if r.Channel == "" || len(packages) == 0 {

@@ -238,6 +238,7 @@ func (w *world) needs() []Need {
 				uses[b.Package] = append(uses[b.Package], pkg)
 				if _, seen := uses[pkg]; !seen {
 					visit(need.Bundle)
+					need.Uses = uses[pkg]
 					needs = append(needs, need)
 				} else if need.Pending && w.isPicked(b) {
 					makePending(needs, need)
@@ -266,6 +267,7 @@ func (w *world) pickOf(pkg string) *pick {
 func makePending(needs []Need, pending Need) {
 	for i, need := range needs {
 		if need.Operator == pending.Operator && !need.Pending {
+			pending.Uses = need.Uses
 			needs[i] = pending
 		}
 	}

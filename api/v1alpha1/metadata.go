@@ -35,10 +35,12 @@ const (
 	// replaces a lost one which content that one had installed.
 	StoredAnnotation = "waybill.dev/stored"
 	// RequestAnnotation is a hash of the fields by which the Operator's spec chose
-	// a bundle, as they were when the current hop began.
+	// a bundle, as they were when the spec last led to the current hop.
 	RequestAnnotation = "waybill.dev/request"
 	// TargetAnnotation is the version that those fields resolved to then.
 	TargetAnnotation = "waybill.dev/target"
+	// VersionsAnnotation is "<spec.version>;<spec.upgrade.approvedVersion>", as they were then.
+	VersionsAnnotation = "waybill.dev/versions"
 	// ScopeAnnotation is a hash of the channel and the catalog selector that the bundle was last found with.
 	ScopeAnnotation = "waybill.dev/scope"
 	// ResumedAnnotation is the record that the Operator found in the cluster before it installed anything, as JSON.

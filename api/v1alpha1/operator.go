@@ -236,6 +236,15 @@ type OperatorStatus struct {
 	// +optional
 	Warnings []string `json:"warnings,omitempty"`
 
+	// The controller's record of its last decision. It stands while no new one
+	// can be made: after a restart, and while a catalog is lost.
+	// +optional
+	Decision *Decision `json:"decision,omitempty"`
+
+	// Set once the deletion waits for nothing, and the removal has begun.
+	// +optional
+	Uninstalling bool `json:"uninstalling,omitempty"`
+
 	// Resolved, Installed, Healthy and Ready; and Stalled, UpgradeHeld,
 	// Deprecated and Drifted while they are True. The observedGeneration of
 	// Installed is the last generation that converged.
@@ -243,6 +252,70 @@ type OperatorStatus struct {
 	// +listMapKey=type
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Decision is what the controller last found for an Operator.
+type Decision struct {
+	// A hash of the fields by which the spec then chose a bundle.
+	// +optional
+	Request string `json:"request,omitempty"`
+
+	// Whether the spec resolved: True, False or Unknown.
+	Resolved metav1.ConditionStatus `json:"resolved"`
+
+	// Why.
+	Reason string `json:"reason"`
+
+	// The same, for people.
+	Message string `json:"message"`
+
+	// The vendor's deprecation messages.
+	// +optional
+	Deprecation string `json:"deprecation,omitempty"`
+
+	// Each hold on the upgrade.
+	// +listType=atomic
+	// +optional
+	Holds []Obstacle `json:"holds,omitempty"`
+
+	// What else kept the next hop from starting.
+	// +optional
+	Wait Obstacle `json:"wait,omitzero"`
+
+	// The packages that must be Ready before the next hop, less those that one of them needs.
+	// +listType=atomic
+	// +optional
+	WaitingFor []string `json:"waitingFor,omitempty"`
+
+	// The last failure. Losing a catalog does not end it.
+	// +optional
+	Failure *Failure `json:"failure,omitempty"`
+
+	// The Catalogs that a held or stalled hop would take new dependencies from.
+	// +listType=atomic
+	// +optional
+	DependencyCatalogs []string `json:"dependencyCatalogs,omitempty"`
+}
+
+// Obstacle is a reason not to go on.
+type Obstacle struct {
+	// The reason that conditions give for it.
+	Reason string `json:"reason"`
+
+	// The same, for people.
+	Message string `json:"message"`
+
+	// Set when it ends only if someone changes something.
+	// +optional
+	Stalled bool `json:"stalled,omitempty"`
+}
+
+// Failure is why the catalogs, when they could last be read, gave no way to what the spec asks for.
+type Failure struct {
+	Obstacle `json:",inline"`
+
+	// A hash of the fields of the spec whose edit may mend it.
+	Hash string `json:"hash"`
 }
 
 // Origin is the Catalog that an Operator follows.

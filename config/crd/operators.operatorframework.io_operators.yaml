@@ -748,6 +748,103 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              decision:
+                description: |-
+                  The controller's record of its last decision. It stands while no new one
+                  can be made: after a restart, and while a catalog is lost.
+                properties:
+                  dependencyCatalogs:
+                    description: The Catalogs that a held or stalled hop would take
+                      new dependencies from.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  deprecation:
+                    description: The vendor's deprecation messages.
+                    type: string
+                  failure:
+                    description: The last failure. Losing a catalog does not end it.
+                    properties:
+                      hash:
+                        description: A hash of the fields of the spec whose edit may
+                          mend it.
+                        type: string
+                      message:
+                        description: The same, for people.
+                        type: string
+                      reason:
+                        description: The reason that conditions give for it.
+                        type: string
+                      stalled:
+                        description: Set when it ends only if someone changes something.
+                        type: boolean
+                    required:
+                    - hash
+                    - message
+                    - reason
+                    type: object
+                  holds:
+                    description: Each hold on the upgrade.
+                    items:
+                      description: Obstacle is a reason not to go on.
+                      properties:
+                        message:
+                          description: The same, for people.
+                          type: string
+                        reason:
+                          description: The reason that conditions give for it.
+                          type: string
+                        stalled:
+                          description: Set when it ends only if someone changes something.
+                          type: boolean
+                      required:
+                      - message
+                      - reason
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  message:
+                    description: The same, for people.
+                    type: string
+                  reason:
+                    description: Why.
+                    type: string
+                  request:
+                    description: A hash of the fields by which the spec then chose
+                      a bundle.
+                    type: string
+                  resolved:
+                    description: 'Whether the spec resolved: True, False or Unknown.'
+                    type: string
+                  wait:
+                    description: What else kept the next hop from starting.
+                    properties:
+                      message:
+                        description: The same, for people.
+                        type: string
+                      reason:
+                        description: The reason that conditions give for it.
+                        type: string
+                      stalled:
+                        description: Set when it ends only if someone changes something.
+                        type: boolean
+                    required:
+                    - message
+                    - reason
+                    type: object
+                  waitingFor:
+                    description: The packages that must be Ready before the next hop,
+                      less those that one of them needs.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - message
+                - reason
+                - resolved
+                type: object
               dependencies:
                 description: The Operators that this one needs, directly or through
                   others.
@@ -827,6 +924,10 @@ spec:
                 description: The last spec.upgrade.approvedDigest whose content was
                   installed.
                 type: string
+              uninstalling:
+                description: Set once the deletion waits for nothing, and the removal
+                  has begun.
+                type: boolean
               upgradePath:
                 description: The versions still to go through, the target last.
                 items:

@@ -21,20 +21,22 @@ import (
 )
 
 // World returns the World of a cluster, but for its Catalogs, Digest and Mirror.
-func World(ctx context.Context, cluster *live.Cluster, index plan.Index, now time.Time) (plan.World, error) {
-	// If what is served cannot be known, that must not pass for "not served", which would install a provider.
-	if _, err := cluster.Kind(ctx, live.Namespace.WithVersion("v1")); err != nil {
-		return plan.World{}, err
-	}
-	kubeVersion, err := cluster.Version(ctx)
+// Its Err is the first read that failed. It is for one goroutine.
+func World(ctx context.Context, cluster *live.Cluster, index plan.Index, now time.Time) plan.World {
+	kubeVersion, failed := cluster.Version(ctx)
 	return plan.World{
 		Index: index, KubeVersion: kubeVersion, Now: now,
+		Err:      func() error { return fault.API(failed, "looking up what it serves") },
 		Recorded: func(op *v1alpha1.Operator) (*release.Record, error) { return recorded(ctx, cluster, op) },
 		Serves: func(api catalog.API) bool {
-			kind, _ := cluster.Kind(ctx, schema.GroupVersionKind(api))
+			// An error must not pass for "not served", which would install a provider.
+			kind, err := cluster.Kind(ctx, schema.GroupVersionKind(api))
+			if failed == nil {
+				failed = err
+			}
 			return servedAlone(index, kind)
 		},
-	}, err
+	}
 }
 
 // servedAlone reports whether a served kind works with no Operator behind it. A

@@ -55,20 +55,20 @@ func (p *planner) digestIsFor(hop resolver.Choice) bool {
 
 // unapproved holds a hop until its version is approved, and its content too where
 // that version has had other content, or the spec names some.
-func (p *planner) unapproved(ctx context.Context, hop *placement) Obstacle {
+func (p *planner) unapproved(ctx context.Context, hop *placement) v1alpha1.Obstacle {
 	if !NeedsApproval(p.op) && p.op.Spec.Upgrade.ApprovedDigest == "" {
-		return Obstacle{}
+		return v1alpha1.Obstacle{}
 	}
 	replaced := p.replacedBy(hop.Choice)
 	differs := replaced != nil && (hop.digest == "" || hop.digest != replaced.digest)
 	named := hop.digest != "" && hop.digest == p.op.Spec.Upgrade.ApprovedDigest // Even a spent digest approves its own content.
 	if (differs || p.digestIsFor(hop.Choice)) && !named {
-		return Obstacle{Reason: v1alpha1.ReasonApprovalRequired, Message: p.describeContent(hop, replaced)}
+		return v1alpha1.Obstacle{Reason: v1alpha1.ReasonApprovalRequired, Message: p.describeContent(hop, replaced)}
 	}
 	if p.base().hasVersionOf(hop.Choice) || p.versionApproved(ctx, hop.Choice) {
-		return Obstacle{}
+		return v1alpha1.Obstacle{}
 	}
-	return Obstacle{Reason: v1alpha1.ReasonApprovalRequired, Message: p.describeVersion(hop)}
+	return v1alpha1.Obstacle{Reason: v1alpha1.ReasonApprovalRequired, Message: p.describeVersion(hop)}
 }
 
 func (p *planner) describeVersion(hop *placement) string {

@@ -165,7 +165,7 @@ func (p *planner) bundleDeploymentOf(b *placement, settings v1alpha1.InstallSett
 		Uninstall: p.op.Spec.Uninstall,
 	}}
 	bd.Name = p.op.Name
-	bd.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(p.op, v1alpha1.GroupVersion.WithKind("Operator"))}
+	bd.OwnerReferences = []metav1.OwnerReference{OwnerReference(p.op)}
 	if b.pinned {
 		bd.Spec.Bundle.Digest = b.digest
 	}
@@ -174,7 +174,7 @@ func (p *planner) bundleDeploymentOf(b *placement, settings v1alpha1.InstallSett
 		inherited = b.digest // This BundleDeployment takes the place of the one that fetched it.
 	}
 	bd.Annotations = release.Annotations(&bd.Spec, inherited)
-	if retry := p.op.Annotations[v1alpha1.RetryAnnotation]; retry != "" {
+	if retry := p.retryValue(); retry != "" {
 		bd.Annotations[v1alpha1.RetryAnnotation] = retry
 	}
 	if p.record != nil {
@@ -184,14 +184,27 @@ func (p *planner) bundleDeploymentOf(b *placement, settings v1alpha1.InstallSett
 		origin, _ := json.Marshal(p.origin) // It holds only strings.
 		bd.Annotations[v1alpha1.OriginAnnotation] = string(origin)
 	}
-	if route != nil {
+	if route != nil && (!p.passingOver || b != p.rolling) {
 		bd.Annotations[v1alpha1.ScopeAnnotation] = scopeHash(p.op)
 	}
-	if route != nil && !p.rolling.same(b) && !p.installed.same(b) {
+	// An edit that leads elsewhere, and must wait, is still an edit at the next decision.
+	if route != nil && len(route.Path) > 0 && b.is(route.Path[0]) {
+		bd.Annotations[v1alpha1.VersionsAnnotation] = p.op.Spec.Version + ";" + p.op.Spec.Upgrade.ApprovedVersion
 		bd.Annotations[v1alpha1.RequestAnnotation] = requestHash(p.op)
 		bd.Annotations[v1alpha1.TargetAnnotation] = route.Target.Bundle.Version.String()
 	}
 	return bd
+}
+
+// OwnerReference is the one that op's BundleDeployment has.
+func OwnerReference(op *v1alpha1.Operator) metav1.OwnerReference {
+	return *metav1.NewControllerRef(op, v1alpha1.GroupVersion.WithKind("Operator"))
+}
+
+// CanAdopt reports whether bd is what an earlier Operator of op's name and package left behind, when it was deleted with --cascade=orphan.
+func CanAdopt(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) bool {
+	return op.DeletionTimestamp == nil && bd.DeletionTimestamp == nil && metav1.GetControllerOf(bd) == nil &&
+		bd.Annotations[v1alpha1.SpecHashAnnotation] != "" && bd.Spec.Bundle != nil && bd.Spec.Bundle.Package == op.Spec.PackageName
 }
 
 // settingsInForce are those that the BundleDeployment was last given.

@@ -30,7 +30,7 @@ func limited(op *v1alpha1.Operator) bool { return op.Spec.Install.ServiceAccount
 
 // Withheld stalls an Operator under an account until a person has created what it
 // needs. It is the zero Obstacle for any other, and where nothing is missing.
-func Withheld(op *v1alpha1.Operator, needs []resolver.Need) Obstacle {
+func Withheld(op *v1alpha1.Operator, needs []resolver.Need) v1alpha1.Obstacle {
 	var missing []string
 	for _, need := range needs {
 		if need.Operator == "" {
@@ -38,9 +38,9 @@ func Withheld(op *v1alpha1.Operator, needs []resolver.Need) Obstacle {
 		}
 	}
 	if !limited(op) || len(missing) == 0 {
-		return Obstacle{}
+		return v1alpha1.Obstacle{}
 	}
-	return Obstacle{Reason: v1alpha1.ReasonDependencyMissing, Stalled: true, Message: "it needs what is not installed: " + strings.Join(missing, ", ") +
+	return v1alpha1.Obstacle{Reason: v1alpha1.ReasonDependencyMissing, Stalled: true, Message: "it needs what is not installed: " + strings.Join(missing, ", ") +
 		". Create an Operator for each. Under install.serviceAccountName none is created, since it would get more rights than the account has"}
 }
 
@@ -125,15 +125,15 @@ func (d *Decision) Announced(op *v1alpha1.Operator) bool {
 }
 
 // awaitDependencies says what keeps a hop from starting on account of other Operators.
-func (p *planner) awaitDependencies(d *Decision, route *resolver.Plan) Obstacle {
-	var waiting []string
+func (p *planner) awaitDependencies(d *Decision, route *resolver.Plan) v1alpha1.Obstacle {
+	var unready []resolver.Need
 	for _, need := range route.Needs {
 		other := p.Index.Operator(need.Operator)
 		if other != nil && (need.Cycle || slices.ContainsFunc(other.Status.Dependencies, func(d v1alpha1.Dependency) bool { return d.Name == p.op.Name })) {
 			continue // A cycle: each would wait for the other.
 		}
 		if stalled := currentCondition(other, v1alpha1.ConditionStalled); stalled != nil {
-			return Obstacle{Reason: v1alpha1.ReasonDependencyFailed, Stalled: true, Message: fmt.Sprintf(
+			return v1alpha1.Obstacle{Reason: v1alpha1.ReasonDependencyFailed, Stalled: true, Message: fmt.Sprintf(
 				"it needs Operator %s, which is stalled (%s). See that Operator's status", other.Name, stalled.Reason)}
 		}
 		gate := v1alpha1.ConditionReady
@@ -141,17 +141,24 @@ func (p *planner) awaitDependencies(d *Decision, route *resolver.Plan) Obstacle 
 			gate = v1alpha1.ConditionHealthy // It is never Ready again, and stays for as long as this one does.
 		}
 		if ready := currentCondition(other, gate); need.Pending || ready == nil || ready.Status != metav1.ConditionTrue {
-			waiting = append(waiting, need.Bundle.Package+" "+need.Bundle.Version.String())
+			// Providers come first. To wait for a bundle is to wait for those that it needs.
+			unready = slices.DeleteFunc(unready, func(earlier resolver.Need) bool { return slices.Contains(need.Uses, earlier.Bundle.Package) })
+			unready = append(unready, need)
 		}
+	}
+	var waiting []string
+	for _, need := range unready {
+		waiting = append(waiting, need.Bundle.Package+" "+need.Bundle.Version.String())
+		d.Record.WaitingFor = append(d.Record.WaitingFor, need.Bundle.Package)
 	}
 	if len(waiting) > 0 {
 		slices.Sort(waiting)
-		return Obstacle{Reason: v1alpha1.ReasonWaitingForDependencies, Message: "waiting for these to be Ready: " + strings.Join(waiting, ", ")}
+		return v1alpha1.Obstacle{Reason: v1alpha1.ReasonWaitingForDependencies, Message: "waiting for these to be Ready: " + strings.Join(waiting, ", ")}
 	}
 	if related := len(d.Dependencies) > 0 || len(p.Index.Dependents(p.op.Name)) > 0; related && (!d.Announced(p.op) || held(p.op)) {
-		return Obstacle{Reason: v1alpha1.ReasonRollingOut, Message: "about to roll out " + route.Path[0].Bundle.Version.String()}
+		return v1alpha1.Obstacle{Reason: v1alpha1.ReasonRollingOut, Message: "about to roll out " + route.Path[0].Bundle.Version.String()}
 	}
-	return Obstacle{}
+	return v1alpha1.Obstacle{}
 }
 
 // currentCondition returns a condition of op, which may be nil, if it is of the current generation.

@@ -150,10 +150,7 @@ func (s *fixture) decide() *Decision {
 	status := &s.op.Status
 	status.ObservedGeneration, status.ResolvedVersion, status.UpgradePath = s.op.Generation, d.Resolution.Version, d.Resolution.Path
 	status.Origin, status.InstalledChannel, status.SpentDigest = d.Origin, d.InstalledChannel, d.SpentDigest
-	status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionResolved, Status: d.Resolution.Status, Reason: d.Resolution.Reason, Message: d.Resolution.Message}}
-	if d.Hold.Reason != "" {
-		status.Conditions = append(status.Conditions, metav1.Condition{Type: v1alpha1.ConditionUpgradeHeld, Reason: d.Hold.Reason, Message: d.Hold.Message})
-	}
+	status.Decision, status.Dependencies = d.Record.DeepCopy(), d.Dependencies
 	if s.bd != nil && s.bd.Status.Installed != nil {
 		rel := s.bd.Status.Installed
 		status.InstalledVersion, status.InstalledBundleSource, status.InstalledDigest = rel.Version, rel.Source, rel.Digest
@@ -202,7 +199,7 @@ func (s *fixture) finish() {
 
 func (s *fixture) fail() {
 	s.bd.Status.ObservedGeneration = s.bd.Generation
-	s.bd.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionStalled, Status: metav1.ConditionTrue}}
+	s.bd.Status.Attempted.Outcome = v1alpha1.OutcomeFailed
 }
 
 func (s *fixture) rollBack() {

@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -17,34 +18,40 @@ const windowCheck = 10 * time.Second
 
 // holdsOn checks the start of a hop. A first install upgrades nothing, and nor does
 // the installed content under another reference.
-func (p *planner) holdsOn(hop *placement, approval Obstacle) []Obstacle {
+func (p *planner) holdsOn(hop *placement, approval v1alpha1.Obstacle) []v1alpha1.Obstacle {
 	switch {
 	case p.base() == nil:
-		return []Obstacle{p.paused(hop.Choice), approval}
+		return []v1alpha1.Obstacle{p.paused(hop.Choice), approval}
 	case p.hasInstalledContent(hop):
-		return []Obstacle{p.paused(hop.Choice)}
+		return []v1alpha1.Obstacle{p.paused(hop.Choice)}
 	}
-	return []Obstacle{p.paused(hop.Choice), approval, p.notUpgradeable(hop.Choice), p.outsideWindow(hop.Choice)}
+	return []v1alpha1.Obstacle{p.paused(hop.Choice), approval, p.notUpgradeable(hop.Choice), p.outsideWindow(hop.Choice)}
 }
 
-// hold reports whether any of the holds applies, and notes why. The first gives
-// the reason, and the message has them all.
-func (p *planner) hold(d *Decision, holds []Obstacle) bool {
-	for _, found := range holds {
-		switch {
-		case found.Reason == "":
-		case d.Hold.Reason == "":
-			d.Hold = found
-		default:
-			d.Hold.Message += "\n" + found.Message
-		}
+// hold reports whether any of the holds applies, and notes those that do.
+func (p *planner) hold(d *Decision, holds []v1alpha1.Obstacle) bool {
+	holds = slices.DeleteFunc(holds, func(hold v1alpha1.Obstacle) bool { return hold.Reason == "" })
+	if len(holds) > 0 {
+		d.holds = holds
 	}
 	if !p.schedule.Open(p.Now) {
 		d.Revisit = release.Earliest(d.Revisit, p.schedule.Next(p.Now))
 	} else if len(p.op.Spec.Upgrade.Windows) > 0 {
 		d.Revisit = release.Earliest(d.Revisit, p.Now.Add(windowCheck))
 	}
-	return d.Hold.Reason != ""
+	return len(holds) > 0
+}
+
+// JoinHolds gives the reason of the first hold, and the messages of all.
+func JoinHolds(holds []v1alpha1.Obstacle) v1alpha1.Obstacle {
+	if len(holds) == 0 {
+		return v1alpha1.Obstacle{}
+	}
+	joined := holds[0]
+	for _, hold := range holds[1:] {
+		joined.Message += "\n" + hold.Message
+	}
+	return joined
 }
 
 // takesBack reports whether a hop that has not started is withdrawn though there
@@ -54,20 +61,15 @@ func (p *planner) takesBack(ctx context.Context, d *Decision, failure *resolver.
 	if p.installed == nil || p.rolling == nil || p.applying() || p.started() {
 		return false
 	}
-	if failure.Reason != v1alpha1.ReasonLoading && p.bd.Annotations[v1alpha1.RequestAnnotation] != requestHash(p.op) {
+	stillWanted := failure.Waiting && !p.scopeEdited() && !p.approved.Exact() && p.request.Version.Contains(p.rolling.Bundle.Version)
+	if failure.Reason != v1alpha1.ReasonLoading && p.requestEdited() && !stillWanted {
 		return true
 	}
-	var approval Obstacle
+	var approval v1alpha1.Obstacle
 	if !p.approved.Exact() || p.installed.hasVersionOf(p.rolling.Choice) {
 		approval = p.unapproved(ctx, p.rolling) // For the rest it takes a catalog's edges.
 	}
-	checked := &Decision{Revisit: d.Revisit}
-	held := p.hold(checked, p.holdsOn(p.rolling, approval))
-	d.Revisit = checked.Revisit
-	if held {
-		d.Hold = checked.Hold
-	}
-	return held
+	return p.hold(d, p.holdsOn(p.rolling, approval))
 }
 
 // applied is the bundle whose objects are being written, or nil.
@@ -89,54 +91,49 @@ func (p *planner) applying() bool {
 	return !p.installed.same(p.applied())
 }
 
-// started reports whether the hop that the BundleDeployment was given is past
-// the reach of holds. One that was rolled back counts while nothing would try it again.
-func (p *planner) started() bool {
-	if p.rolling.same(p.applied()) {
-		return true
-	}
-	wanted := p.bundleDeploymentOf(p.rolling, p.op.Spec.Install.InstallSettings, nil)
-	wanted.Status = p.bd.Status
-	return release.GivenUp(wanted)
-}
-
-func (p *planner) paused(hop resolver.Choice) Obstacle {
+func (p *planner) paused(hop resolver.Choice) v1alpha1.Obstacle {
 	if !p.op.Spec.Paused {
-		return Obstacle{}
+		return v1alpha1.Obstacle{}
 	}
-	return Obstacle{Reason: v1alpha1.ReasonPaused, Message: fmt.Sprintf("%s waits for spec.paused to be unset", hop.Bundle.Version)}
+	return v1alpha1.Obstacle{Reason: v1alpha1.ReasonPaused, Message: fmt.Sprintf("%s waits for spec.paused to be unset", hop.Bundle.Version)}
 }
 
 // notUpgradeable believes the BundleDeployment even a generation late: to hold for a moment too long is harmless.
-func (p *planner) notUpgradeable(hop resolver.Choice) Obstacle {
+// While one that was lost has yet to see its objects again, what it last said stands.
+func (p *planner) notUpgradeable(hop resolver.Choice) v1alpha1.Obstacle {
+	if p.bd == nil || p.bd.Status.Installed == nil && (p.bd.Status.Rollout == nil || p.bd.Status.Rollout.Step != v1alpha1.StepBecomeHealthy) {
+		if i := slices.IndexFunc(p.last.Holds, func(hold v1alpha1.Obstacle) bool { return hold.Reason == v1alpha1.ReasonNotUpgradeable }); i >= 0 {
+			return p.last.Holds[i]
+		}
+	}
 	if p.bd == nil {
-		return Obstacle{}
+		return v1alpha1.Obstacle{}
 	}
 	c := meta.FindStatusCondition(p.bd.Status.Conditions, v1alpha1.ConditionUpgradeHeld)
 	if c == nil || c.Reason != v1alpha1.ReasonNotUpgradeable {
-		return Obstacle{}
+		return v1alpha1.Obstacle{}
 	}
-	return Obstacle{Reason: c.Reason, Message: fmt.Sprintf("%s waits because %s", hop.Bundle.Version, c.Message)}
+	return v1alpha1.Obstacle{Reason: c.Reason, Message: fmt.Sprintf("%s waits because %s", hop.Bundle.Version, c.Message)}
 }
 
-func (p *planner) outsideWindow(hop resolver.Choice) Obstacle {
+func (p *planner) outsideWindow(hop resolver.Choice) v1alpha1.Obstacle {
 	if p.schedule.Open(p.Now) {
-		return Obstacle{}
+		return v1alpha1.Obstacle{}
 	}
 	next := p.schedule.Next(p.Now)
-	return Obstacle{Reason: v1alpha1.ReasonOutsideWindow, Message: fmt.Sprintf(
+	return v1alpha1.Obstacle{Reason: v1alpha1.ReasonOutsideWindow, Message: fmt.Sprintf(
 		"%s waits for the next upgrade window, which opens at %s (%s)", hop.Bundle.Version, next.Format(time.RFC3339), next.Location())}
 }
 
-// lesserHold is a hold on something other than the start of the next hop.
-func (p *planner) lesserHold(wanted *v1alpha1.BundleDeployment, route *resolver.Plan) Obstacle {
+// lesserHolds are on something other than the start of the next hop.
+func (p *planner) lesserHolds(wanted *v1alpha1.BundleDeployment, route *resolver.Plan) []v1alpha1.Obstacle {
 	if p.op.Spec.Paused && p.bd != nil && wanted != nil {
 		if status := &p.bd.Status; status.Installed == nil || status.Attempted != nil || status.Installed.Hash != release.SpecHash(&wanted.Spec) {
-			return Obstacle{Reason: v1alpha1.ReasonPaused, Message: "the rollout waits for spec.paused to be unset"}
+			return []v1alpha1.Obstacle{{Reason: v1alpha1.ReasonPaused, Message: "the rollout waits for spec.paused to be unset"}}
 		}
 	}
 	if route.HeldBack != "" {
-		return Obstacle{Reason: v1alpha1.ReasonRequiredByDependents, Message: route.HeldBack}
+		return []v1alpha1.Obstacle{{Reason: v1alpha1.ReasonRequiredByDependents, Message: route.HeldBack}}
 	}
-	return Obstacle{}
+	return nil
 }

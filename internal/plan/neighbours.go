@@ -3,8 +3,7 @@ package plan
 import (
 	"context"
 	"errors"
-
-	"k8s.io/apimachinery/pkg/api/meta"
+	"slices"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/catalog"
@@ -119,12 +118,5 @@ func (bare) Dependents() []*resolver.Operator              { return nil }
 
 // held reports whether op's next hop is held for a reason of its own.
 func held(op *v1alpha1.Operator) bool {
-	reason := recalledHold(&op.Status).Reason
-	return reason != "" && reason != v1alpha1.ReasonRequiredByDependents
-}
-
-// Uninstalling reports whether op's status says that its removal has begun.
-func Uninstalling(op *v1alpha1.Operator) bool {
-	ready := meta.FindStatusCondition(op.Status.Conditions, v1alpha1.ConditionReady)
-	return op.DeletionTimestamp != nil && ready != nil && ready.Reason == v1alpha1.ReasonUninstalling
+	return slices.ContainsFunc(LastDecision(op).Holds, func(hold v1alpha1.Obstacle) bool { return hold.Reason != v1alpha1.ReasonRequiredByDependents })
 }

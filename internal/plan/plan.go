@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -30,9 +29,10 @@ type Decision struct {
 	// Next is what the BundleDeployment would be at the first of them, were nothing in the way.
 	Next *v1alpha1.BundleDeployment
 	// Hold is why an upgrade does not start, or does not go further.
-	Hold Obstacle
+	Hold  v1alpha1.Obstacle
+	holds []v1alpha1.Obstacle
 	// Wait is what keeps the next hop from starting when no hold does.
-	Wait Obstacle
+	Wait v1alpha1.Obstacle
 
 	// Dependencies are all the Operators that this one needs, and Missing those to create.
 	Dependencies []v1alpha1.Dependency
@@ -48,6 +48,8 @@ type Decision struct {
 	// These are for the status fields of the same names, where later decisions read them.
 	Origin                        *v1alpha1.Origin
 	InstalledChannel, SpentDigest string
+	// Record is for status.decision.
+	Record v1alpha1.Decision
 }
 
 // Resolved reports whether there is a target.
@@ -63,13 +65,6 @@ type Resolution struct {
 	Deprecation              string
 }
 
-// Obstacle is a reason not to go on. The zero Obstacle is none.
-type Obstacle struct {
-	Reason, Message string
-	// Stalled is set when it ends only if someone changes something.
-	Stalled bool
-}
-
 // Decide decides for op. bd is the one that op owns, or nil. The only error is ctx's.
 func Decide(ctx context.Context, world World, op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) (*Decision, error) {
 	world.subscribe(AllCatalogs)
@@ -80,6 +75,8 @@ func Decide(ctx context.Context, world World, op *v1alpha1.Operator, bd *v1alpha
 	if err != nil {
 		return nil, err
 	}
+	d.Hold = JoinHolds(d.holds)
+	p.completeRecord(d)
 	d.InstalledChannel, d.SpentDigest = p.installedChannel(), p.spentDigest()
 	if d.BundleDeployment == nil && (p.record != nil || d.Resolution.Reason == v1alpha1.ReasonAPIError) {
 		d.Revisit = release.Earliest(d.Revisit, p.Now.Add(recordCheck))
@@ -92,6 +89,9 @@ func Decide(ctx context.Context, world World, op *v1alpha1.Operator, bd *v1alpha
 
 func (p *planner) decide(ctx context.Context) (*Decision, error) {
 	route, err := p.route(ctx)
+	if readErr := p.readErr(); readErr != nil && ctx.Err() == nil {
+		err = &resolver.Failure{Reason: v1alpha1.ReasonLoading, Waiting: true, Message: "Waiting until the cluster can be read: " + readErr.Error()}
+	}
 	if failure, ok := errors.AsType[*resolver.Failure](err); ok {
 		return p.withoutRoute(ctx, failure), nil
 	} else if err != nil {
@@ -125,11 +125,10 @@ func (p *planner) along(ctx context.Context, route *resolver.Plan, next *placeme
 		if route.Target.Catalog != bundle.Catalog && !p.op.Spec.Paused {
 			bundle = p.placed(route.Target).pin(bundle.digest)
 		}
-	case next == p.rolling:
+	case next == p.rolling && !p.retryAsked():
 		p.provide(d, route)
 	case p.hold(d, p.holdsOn(next, p.unapproved(ctx, next))):
-		// A hop that was asked for and has not started is taken back, or it would start whenever it could.
-		if p.installed != nil && (p.rolling == nil || !p.applying()) && !p.replacesApprovedHop(next.Choice) {
+		if p.returnsToInstalled(next) {
 			bundle, d.Final = p.installed, p.fulfilled()
 			if staying, err := p.stayingAt(ctx, p.installed.Choice); err == nil {
 				p.provide(d, staying)
@@ -141,44 +140,57 @@ func (p *planner) along(ctx context.Context, route *resolver.Plan, next *placeme
 			d.Wait = p.awaitDependencies(d, route)
 		}
 		if d.Wait.Reason == "" {
-			bundle = next
+			bundle, p.mayRetry = p.withTriedContent(next), true
 		}
+	}
+	if d.Wait.Stalled {
+		d.Record.Failure = &v1alpha1.Failure{Obstacle: d.Wait, Hash: requestHash(p.op)}
 	}
 	d.Next = p.bundleDeploymentOf(next, p.op.Spec.Install.InstallSettings, route)
 	d.BundleDeployment = p.bundleDeploymentOf(bundle, p.op.Spec.Install.InstallSettings, route)
-	if d.Hold.Reason == "" {
-		d.Hold = p.lesserHold(d.BundleDeployment, route)
+	if route.Unsure && next == nil {
+		p.keepFailure(d)
+		if p.last.Request == requestHash(p.op) {
+			p.keepHolds(d)
+		}
+	}
+	if len(d.holds) == 0 {
+		d.holds = p.lesserHolds(d.BundleDeployment, route)
+	}
+	if len(d.holds) > 0 || d.Wait.Stalled {
+		d.Record.DependencyCatalogs = p.dependencyCatalogs(route)
 	}
 	return d
 }
 
-// withoutRoute keeps what is there. Settings still roll out while a catalog is
-// waited for, but not for a spec that is known to be wrong.
+// withoutRoute keeps what is there, and every hold. Settings still roll out while
+// a catalog is waited for, but not for a spec that is known to be wrong.
 func (p *planner) withoutRoute(ctx context.Context, failure *resolver.Failure) *Decision {
 	p.subscribe(AnyContent)
 	status := &p.op.Status
-	d := &Decision{Resolution: p.recalled(), Dependencies: status.Dependencies}
-	settings := p.op.Spec.Install.InstallSettings
+	d := &Decision{Resolution: p.lastResolution(), Dependencies: status.Dependencies}
+	d.Record.DependencyCatalogs = p.last.DependencyCatalogs
+	p.keepHolds(d)
 
 	switch {
-	case failure.Reason == v1alpha1.ReasonLoading && status.ObservedGeneration == p.op.Generation && d.Resolution.Status != "":
+	case failure.Reason == v1alpha1.ReasonLoading && status.ObservedGeneration == p.op.Generation && p.last.Resolved != "":
 		// The controller has restarted. What it said before stands until it knows better.
-		d.Hold, d.Wait = recalledHold(status), recalledWait(status)
-		held := d.Hold.Reason != "" && d.Hold.Reason != v1alpha1.ReasonRequiredByDependents
-		d.Final = p.standsUnresolved(failure) && (len(d.Resolution.Path) == 0 || held || d.Resolution.Status == metav1.ConditionUnknown)
+		d.Wait, d.Record.WaitingFor, d.Record.Failure = p.last.Wait, p.last.WaitingFor, p.last.Failure
+		atRest := len(d.Resolution.Path) == 0 || held(p.op) || p.last.Resolved == metav1.ConditionUnknown
+		d.Final = atRest && p.standsUnresolved(failure)
 	case failure.Waiting:
 		d.Resolution.Status, d.Resolution.Reason, d.Resolution.Message = metav1.ConditionUnknown, failure.Reason, failure.Message
 		d.Final = p.standsUnresolved(failure)
-		if hold := recalledHold(status); hold.Reason != v1alpha1.ReasonPaused || p.op.Spec.Paused {
-			d.Hold = hold // Losing a catalog lifts no hold.
-		}
+		p.keepFailure(d)
 	default:
 		d.Resolution = Resolution{Status: metav1.ConditionFalse, Reason: failure.Reason, Message: failure.Message, Deprecation: d.Resolution.Deprecation}
+		d.Record.Failure = p.failureRecord(failure)
 		if failure.Reason == v1alpha1.ReasonKubernetesTooOld {
 			d.Revisit = p.Now.Add(recheckInterval)
 		}
 	}
-	if d.Resolution.Status == metav1.ConditionFalse {
+	settings := p.op.Spec.Install.InstallSettings
+	if d.Resolution.Status == metav1.ConditionFalse || d.Wait.Stalled {
 		d.Final, settings = false, p.settingsInForce()
 	}
 	bundle := p.current()
@@ -196,27 +208,11 @@ func (p *planner) withoutRoute(ctx context.Context, failure *resolver.Failure) *
 // before. During an outage it also holds for a new one that allows the version
 // and looks in the same place; a catalog that is only loading is waited for.
 func (p *planner) standsUnresolved(failure *resolver.Failure) bool {
-	if p.rolling != nil || !p.fulfilled() {
+	if p.rolling != nil || !p.fulfilled() || p.scopeEdited() {
 		return false
 	}
 	if c := meta.FindStatusCondition(p.op.Status.Conditions, v1alpha1.ConditionInstalled); c != nil && c.Status == metav1.ConditionTrue && c.ObservedGeneration == p.op.Generation {
 		return true
 	}
-	return failure.Reason == v1alpha1.ReasonCatalogUnavailable && p.bd != nil && p.bd.Annotations[v1alpha1.ScopeAnnotation] == scopeHash(p.op)
-}
-
-func recalledHold(status *v1alpha1.OperatorStatus) Obstacle {
-	if c := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionUpgradeHeld); c != nil {
-		return Obstacle{Reason: c.Reason, Message: c.Message}
-	}
-	return Obstacle{}
-}
-
-func recalledWait(status *v1alpha1.OperatorStatus) Obstacle {
-	c := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
-	waits := []string{v1alpha1.ReasonWaitingForDependencies, v1alpha1.ReasonDependencyFailed, v1alpha1.ReasonDependencyMissing}
-	if c == nil || !slices.Contains(waits, c.Reason) {
-		return Obstacle{}
-	}
-	return Obstacle{Reason: c.Reason, Message: c.Message, Stalled: c.Reason != v1alpha1.ReasonWaitingForDependencies}
+	return failure.Reason == v1alpha1.ReasonCatalogUnavailable && p.bd != nil && p.bd.Annotations[v1alpha1.ScopeAnnotation] != ""
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/blang/semver/v4"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -26,6 +25,8 @@ type planner struct {
 	bd *v1alpha1.BundleDeployment
 	// Either may be nil.
 	installed, rolling *placement
+	// last is what status records of the decision before.
+	last v1alpha1.Decision
 
 	// These are set once the spec has been read.
 	request  resolver.Request
@@ -41,10 +42,14 @@ type planner struct {
 	origin *v1alpha1.Origin
 	// lookupErr is why a digest is not known. It is background.ErrRunning if it soon will be.
 	lookupErr error
+	// passingOver is set where an edit has the route pass over a hop that failed.
+	passingOver bool
+	// mayRetry is set once a hop has passed its holds.
+	mayRetry bool
 }
 
 func newPlanner(world World, op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) *planner {
-	p := &planner{World: world, op: op, bd: bd}
+	p := &planner{World: world, op: op, bd: bd, last: LastDecision(op)}
 	p.installed, p.rolling = world.bundlesOf(op, bd)
 	p.origin = p.recordedOrigin()
 	return p
@@ -113,6 +118,9 @@ func (p *planner) route(ctx context.Context) (route *resolver.Plan, err error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if len(route.Path) == 0 && p.lostDependencyCatalog() {
+		route.Unsure = true
 	}
 	if p.rolling != nil {
 		return p.aroundRollout(ctx, route), nil
@@ -198,34 +206,6 @@ func (p *planner) resolve(ctx context.Context, from *placement, version resolver
 	return route, err
 }
 
-// aroundRollout fits a route from the installed bundle to the hop under way.
-//
-// A hop goes on when only the catalog has changed. A new request replaces it at
-// once, and passes over it if it has failed and there is no other way. New
-// content replaces a hop that has failed, where there is a way around it.
-func (p *planner) aroundRollout(ctx context.Context, route *resolver.Plan) *resolver.Plan {
-	notes := p.bd.Annotations
-	requested := notes[v1alpha1.RequestAnnotation] != requestHash(p.op)
-	status := &p.bd.Status
-	failed := status.ObservedGeneration == p.bd.Generation && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled)
-	retargeted := notes[v1alpha1.TargetAnnotation] != route.Target.Bundle.Version.String()
-
-	switch at := slices.IndexFunc(route.Path, p.rolling.is); {
-	case at >= 0 && at < len(route.Path)-1 && failed && requested && retargeted:
-		if onward, err := p.routeFrom(ctx, p.rolling); err == nil && len(onward.Path) > 0 {
-			return onward
-		}
-	case at == 0:
-		return route
-	case at > 0 || !requested && !failed:
-		underWay := &resolver.Plan{Target: p.rolling.Choice, Path: []resolver.Choice{p.rolling.Choice}}
-		if whole := p.extend(ctx, underWay); whole != nil {
-			return whole
-		}
-	}
-	return route
-}
-
 // stayingAt resolves as if the Operator were pinned to a bundle, and had it.
 func (p *planner) stayingAt(ctx context.Context, at resolver.Choice) (*resolver.Plan, error) {
 	request := p.request
@@ -262,22 +242,6 @@ func (p *planner) resolved(route *resolver.Plan) Resolution {
 	r.Message = strings.Join(append([]string{summary}, route.Notes...), "\n")
 	for _, hop := range route.Path {
 		r.Path = append(r.Path, hop.Bundle.Version.String())
-	}
-	return r
-}
-
-// recalled is the resolution that status holds, less the hops made since.
-func (p *planner) recalled() Resolution {
-	status := &p.op.Status
-	r := Resolution{Source: status.ResolvedBundleSource, Version: status.ResolvedVersion, Catalog: status.ResolvedCatalog, Path: status.UpgradePath}
-	if p.installed != nil {
-		r.Path = r.Path[slices.Index(r.Path, p.installed.Bundle.Version.String())+1:]
-	}
-	if c := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionResolved); c != nil {
-		r.Status, r.Reason, r.Message = c.Status, c.Reason, c.Message
-	}
-	if c := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionDeprecated); c != nil {
-		r.Deprecation = c.Message
 	}
 	return r
 }

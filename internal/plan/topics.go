@@ -15,7 +15,7 @@ const (
 	AnyContent Topic = "content"
 )
 
-// PackageTopic is a package's content in every catalog, its Operators, and who depends on them.
+// PackageTopic is a package's content in every catalog, and its Operators.
 func PackageTopic(name string) Topic { return Topic("package " + name) }
 
 // GroupTopic is which kinds of an API group the cluster serves.
@@ -26,17 +26,8 @@ func apiTopic(group, kind string) Topic { return Topic("api " + apiKey(group, ki
 
 func apiKey(group, kind string) string { return kind + "." + group }
 
-// OperatorTopics are those that a change of op touches.
-func OperatorTopics(op *v1alpha1.Operator) []Topic {
-	topics := []Topic{PackageTopic(op.Spec.PackageName)}
-	for _, dependency := range op.Status.Dependencies {
-		topics = append(topics, PackageTopic(dependency.Package))
-	}
-	return topics
-}
-
-// BundleDeploymentTopics are those that a change of bd touches.
-func BundleDeploymentTopics(bd *v1alpha1.BundleDeployment) []Topic {
+// bundleDeploymentTopics are those that a change of bd touches.
+func bundleDeploymentTopics(bd *v1alpha1.BundleDeployment) []Topic {
 	if bd.Spec.Bundle == nil {
 		return nil
 	}

@@ -22,6 +22,8 @@ type World struct {
 	Digest func(v1alpha1.BundleSource) (string, error)
 	// Mirror, if set, gives the reference that an image is really pulled by.
 	Mirror func(ref string) string
+	// Err, if set, returns why the rest may be incomplete, or nil. A decision asks after its reads.
+	Err func() error
 	// Subscribe, if set, is told of each Topic before a decision reads it.
 	Subscribe func(Topic)
 }
@@ -33,3 +35,10 @@ func (w *World) subscribe(topic Topic) {
 }
 
 func (w *World) serves(api catalog.API) bool { return w.Serves != nil && w.Serves(api) }
+
+func (w *World) readErr() error {
+	if w.Err == nil {
+		return nil
+	}
+	return w.Err()
+}

@@ -64,6 +64,16 @@ func GivenUp(bd *v1alpha1.BundleDeployment) bool {
 	return rollout != nil && isRollback(rollout.State) && rollout.Hash == SpecHash(&bd.Spec) && !retried(bd, rollout)
 }
 
+// Failed reports whether the release that bd's spec asks for was refused, has failed, or was rolled back.
+func Failed(bd *v1alpha1.BundleDeployment) bool {
+	hash := SpecHash(&bd.Spec)
+	if request := requestOf(&bd.Status); request != nil && request.Hash == hash {
+		return request.State == v1alpha1.RequestRefused
+	}
+	rollout := rolloutOf(&bd.Status)
+	return rollout != nil && rollout.Hash == hash && (rollout.State == v1alpha1.RolloutFailed || isRollback(rollout.State))
+}
+
 // retried reports whether the retry annotation has got a new value since the rollout began. Taking it off is no retry.
 func retried(bd *v1alpha1.BundleDeployment, rollout *v1alpha1.Rollout) bool {
 	retry := bd.Annotations[v1alpha1.RetryAnnotation]

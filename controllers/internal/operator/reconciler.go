@@ -1,16 +1,16 @@
 package operator
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -20,7 +20,6 @@ import (
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/observe"
 	"github.com/waybill-dev/waybill/internal/plan"
-	"github.com/waybill-dev/waybill/internal/release"
 )
 
 // Reconcile observes, decides, acts and reports.
@@ -34,36 +33,67 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, err
 	}
 	r.Trigger.Resubscribe(op.Name)
-	facts := &Facts{Operator: op, Now: r.Clock.Now()}
-	facts.BundleDeployment, facts.ReadErr = r.readChild(ctx, op)
-	if facts.BundleDeployment != nil && !metav1.IsControlledBy(facts.BundleDeployment, op) {
-		facts.BundleDeployment, facts.Foreign = nil, true
-	}
-
-	var done bool
-	var err error
-	if op.DeletionTimestamp != nil {
-		done, err = r.finalize(ctx, facts)
-	} else {
-		done, err = r.pursue(ctx, facts)
-	}
-	if done || ctx.Err() != nil || errors.Is(err, fault.ErrConflict) {
+	facts, err := r.observe(ctx, op)
+	if err != nil {
 		return trigger.Result(ctx, err)
 	}
-	facts.WriteErr = err
-	return trigger.Result(ctx, r.report(ctx, facts), err, facts.ReadErr, facts.lookupErr)
+	switch nextStep(facts) {
+	case doNothing:
+		return reconcile.Result{}, nil
+	case removeFinalizer:
+		return trigger.Result(ctx, r.removeFinalizer(ctx, facts))
+	case adopt:
+		return trigger.Result(ctx, r.adopt(ctx, facts))
+	case followPlan:
+		if err := r.decide(ctx, facts); err != nil {
+			return trigger.Result(ctx, err)
+		}
+		facts.WriteErr = r.act(ctx, facts)
+	case uninstall:
+		facts.Uninstalling = true
+		facts.WriteErr = r.uninstall(ctx, facts)
+	case reportUninstall:
+		facts.Uninstalling = true
+	}
+	if facts.deleted || ctx.Err() != nil || errors.Is(facts.WriteErr, fault.ErrConflict) {
+		return trigger.Result(ctx, facts.WriteErr)
+	}
+	return trigger.Result(ctx, r.report(ctx, facts), facts.WriteErr, facts.ReadErr, facts.lookupErr)
 }
 
-// pursue decides, and acts on the decision. It is done if there is no status to write.
-func (r *Reconciler) pursue(ctx context.Context, facts *Facts) (done bool, err error) {
+// observe reads what nextStep goes by.
+func (r *Reconciler) observe(ctx context.Context, op *v1alpha1.Operator) (*Facts, error) {
+	facts := &Facts{Operator: op, Now: r.Clock.Now()}
+	facts.BundleDeployment, facts.ReadErr = r.readChild(ctx, op)
+	if bd := facts.BundleDeployment; bd != nil && !metav1.IsControlledBy(bd, op) {
+		facts.BundleDeployment, facts.Foreign = nil, true
+		if plan.CanAdopt(op, bd) {
+			facts.orphan = bd
+		}
+	}
+	if op.DeletionTimestamp == nil || !controllerutil.ContainsFinalizer(op, v1alpha1.UninstallFinalizer) {
+		return facts, nil
+	}
+	r.Trigger.Subscribe(op.Name, plan.PackageTopic(op.Spec.PackageName))
+	crd, err := finalizer.ReadCRD(ctx, r.APIReader, "Operator")
+	if err != nil {
+		return nil, err
+	}
+	facts.deletedWithCRD = finalizer.DeletedWithCRD(op, crd)
+	facts.Blockers = r.index.Blockers(op)
+	return facts, nil
+}
+
+// decide leaves the plan's decision in facts.
+func (r *Reconciler) decide(ctx context.Context, facts *Facts) error {
 	op := facts.Operator
 	world, err := r.world(ctx, op.Name)
 	if err != nil {
-		return true, err
+		return err
 	}
 	jobs := r.jobs.Begin(op.Name)
-	world.Digest = func(source v1alpha1.BundleSource) (digest string, err error) {
-		digest, err = r.digestOf(ctx, jobs, op, source)
+	world.Digest = func(source v1alpha1.BundleSource) (string, error) {
+		digest, err := r.digestOf(ctx, jobs, op, source)
 		if err != nil {
 			facts.lookupErr = err
 		}
@@ -72,22 +102,21 @@ func (r *Reconciler) pursue(ctx context.Context, facts *Facts) (done bool, err e
 	facts.Decision, err = plan.Decide(ctx, world, op, facts.BundleDeployment)
 	jobs.End()
 	if err != nil {
-		return true, err
+		return err
+	}
+	if err := world.Err(); err != nil {
+		facts.lookupErr = err
 	}
 	r.Trigger.EnqueueAt(op.Name, facts.Decision.Revisit)
 	// The indexes were taken before the decision said which packages it reads.
 	if slices.ContainsFunc(world.Catalogs, func(c plan.Catalog) bool { return r.Catalogs.State(c.Catalog).Index != c.Index }) {
 		r.Trigger.Enqueue(op.Name)
 	}
-	if op.DeletionTimestamp == nil && r.index.Unneeded(op) {
-		if deleted, err := r.collect(ctx, facts); deleted {
-			return true, err
-		}
+	if d := facts.Decision; !d.Announced(op) || !equality.Semantic.DeepEqual(d.Record, plan.LastDecision(op)) {
+		log.FromContext(ctx).Info("Decided", "resolution", d.Resolution.Reason, "target", d.Resolution.Version,
+			"path", d.Resolution.Path, "hold", d.Hold.Reason, "wait", d.Wait.Reason)
 	}
-	if facts.ReadErr != nil || facts.Foreign {
-		return false, nil
-	}
-	return false, cmp.Or(r.createDependencies(ctx, op, facts.Decision), r.writeChild(ctx, facts))
+	return nil
 }
 
 func (r *Reconciler) report(ctx context.Context, facts *Facts) error {
@@ -102,10 +131,7 @@ func (r *Reconciler) report(ctx context.Context, facts *Facts) error {
 // world is what the named Operator decides on. It is woken when a part that it read changes.
 func (r *Reconciler) world(ctx context.Context, name string) (plan.World, error) {
 	r.Trigger.Subscribe(name, plan.AllCatalogs)
-	world, err := observe.World(ctx, r.Live, r.index, r.Clock.Now())
-	if err != nil {
-		return world, err
-	}
+	world := observe.World(ctx, r.Live, r.index, r.Clock.Now())
 	world.Mirror = r.Mirror
 	world.Subscribe = func(topic plan.Topic) { r.Trigger.Subscribe(name, topic) }
 	var catalogs v1alpha1.CatalogList
@@ -132,85 +158,4 @@ func (r *Reconciler) readChild(ctx context.Context, op *v1alpha1.Operator) (*v1a
 		return nil, fault.API(err, "reading BundleDeployment %s", op.Name)
 	}
 	return child, nil
-}
-
-// createDependencies waits until status lists them: that is what keeps them from being removed as unneeded.
-func (r *Reconciler) createDependencies(ctx context.Context, op *v1alpha1.Operator, decision *plan.Decision) error {
-	if !decision.Announced(op) {
-		return nil
-	}
-	for _, dependency := range decision.Missing {
-		if err := client.IgnoreAlreadyExists(r.Client.Create(ctx, dependency)); err != nil {
-			return fault.API(err, "creating Operator %s", dependency.Name)
-		}
-	}
-	return nil
-}
-
-// writeChild makes the BundleDeployment what the decision says, and leaves the result in facts.
-func (r *Reconciler) writeChild(ctx context.Context, facts *Facts) error {
-	op, child, wanted := facts.Operator, facts.BundleDeployment, facts.Decision.BundleDeployment.DeepCopy()
-	if wanted == nil {
-		r.unclaim(op)
-		return nil
-	}
-	if child == nil && !r.claim(op) {
-		return fault.ErrConflict
-	}
-	if err := finalizer.Add(ctx, r.Client, op); err != nil {
-		return err
-	}
-	if child == nil {
-		wanted.Finalizers = []string{v1alpha1.UninstallFinalizer}
-		if err := r.Client.Create(ctx, wanted); apierrors.IsAlreadyExists(err) {
-			return fault.ErrConflict
-		} else if err != nil {
-			return fault.API(err, "creating BundleDeployment %s", op.Name)
-		}
-		facts.BundleDeployment = wanted
-		return nil
-	}
-	return r.editChild(ctx, facts, wanted.Spec, wanted.Annotations)
-}
-
-func (r *Reconciler) editChild(ctx context.Context, facts *Facts, spec v1alpha1.BundleDeploymentSpec, annotations map[string]string) error {
-	edited := facts.BundleDeployment.DeepCopy()
-	if edited.Spec = spec; edited.Annotations == nil {
-		edited.Annotations = map[string]string{}
-	}
-	maps.Copy(edited.Annotations, annotations)
-	if equality.Semantic.DeepEqual(spec, facts.BundleDeployment.Spec) && maps.Equal(edited.Annotations, facts.BundleDeployment.Annotations) {
-		return nil
-	}
-	if err := release.CheckFormat(facts.BundleDeployment); err != nil {
-		return err // This release may not have read its spec whole.
-	}
-	if err := r.Client.Patch(ctx, edited, conditions.LockedPatch(facts.BundleDeployment)); apierrors.IsNotFound(err) {
-		return fault.ErrConflict
-	} else if err != nil {
-		return fault.API(err, "updating BundleDeployment %s", edited.Name)
-	}
-	facts.BundleDeployment = edited
-	return nil
-}
-
-// claim reports whether op may be the one to install its package.
-func (r *Reconciler) claim(op *v1alpha1.Operator) bool {
-	r.claimsMu.Lock()
-	defer r.claimsMu.Unlock()
-	if holder, claimed := r.claims[op.Spec.PackageName]; claimed && holder != op.Name {
-		if other := r.index.Operator(holder); other != nil && other.Spec.PackageName == op.Spec.PackageName {
-			return false
-		}
-	}
-	r.claims[op.Spec.PackageName] = op.Name
-	return true
-}
-
-func (r *Reconciler) unclaim(op *v1alpha1.Operator) {
-	r.claimsMu.Lock()
-	defer r.claimsMu.Unlock()
-	if r.claims[op.Spec.PackageName] == op.Name {
-		delete(r.claims, op.Spec.PackageName)
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/controllers/internal/trigger"
@@ -74,11 +76,35 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr manager.Manager) 
 	}}
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.Operator{}).
-		Watches(&v1alpha1.Operator{}, trigger.Handler(r.Trigger, plan.OperatorTopics)).
+		Watches(&v1alpha1.Operator{}, enqueueAffected(r, plan.OperatorChange)).
 		Watches(&v1alpha1.BundleDeployment{}, &handler.EnqueueRequestForObject{}).
-		Watches(&v1alpha1.BundleDeployment{}, trigger.Handler(r.Trigger, plan.BundleDeploymentTopics)).
+		Watches(&v1alpha1.BundleDeployment{}, enqueueAffected(r, plan.BundleDeploymentChange)).
 		Watches(&v1alpha1.Catalog{}, trigger.Handler(r.Trigger, allCatalogs), builder.WithPredicates(specOrLabelsChanged)).
 		WatchesRawSource(r.Trigger).
 		WithOptions(trigger.Options(workers)).
 		Complete(r)
+}
+
+// enqueueAffected enqueues the other Operators whose decision a change may alter.
+func enqueueAffected[T client.Object](r *Reconciler, describe func(before, after T) plan.Change) handler.EventHandler {
+	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+	enqueue := func(q queue, oldObject, newObject client.Object) {
+		before, _ := oldObject.(T)
+		after, _ := newObject.(T)
+		change := describe(before, after)
+		names := r.Trigger.Subscribers(change.Topics...)
+		for _, dependency := range change.Dependencies {
+			names = append(names, dependency.Name)
+		}
+		for _, name := range names {
+			if op := r.index.Operator(name); op != nil && change.Affects(op) {
+				q.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(op)})
+			}
+		}
+	}
+	return handler.Funcs{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { enqueue(q, nil, e.Object) },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { enqueue(q, e.ObjectOld, e.ObjectNew) },
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { enqueue(q, e.Object, nil) },
+	}
 }

@@ -32,20 +32,26 @@ type Facts struct {
 	// WriteErr is why the decision could not be acted on.
 	WriteErr error
 
-	// lookupErr is why a digest could not be looked up.
-	lookupErr error
-
 	// Unneeded says why a dependency that nothing needs still runs.
 	Unneeded string
 	// Blockers are the Operators that a deletion waits for.
 	Blockers     []string
 	Uninstalling bool
+
+	// The rest steer the reconcile, and do not show in status.
+
+	// orphan is the foreign BundleDeployment, if the Operator may adopt it.
+	orphan *v1alpha1.BundleDeployment
+	// lookupErr is a read that failed during the decision, and is worth another try.
+	lookupErr error
+	// deleted is set where this reconcile has deleted the Operator.
+	deleted, deletedWithCRD bool
 }
 
 // Status is the one place where an Operator's status is worked out.
 func Status(f *Facts) v1alpha1.OperatorStatus {
 	status := *f.Operator.Status.DeepCopy()
-	status.ObservedGeneration = f.Operator.Generation
+	status.ObservedGeneration, status.Uninstalling = f.Operator.Generation, f.Uninstalling
 	editor := conditions.Edit(status.Conditions, f.Operator.Generation, f.Now)
 
 	resolved := cmp.Or(conditions.Find(status.Conditions, v1alpha1.ConditionResolved), conditions.Unknown(v1alpha1.ReasonUninstalling, "it was deleted before it was resolved"))
@@ -55,7 +61,13 @@ func Status(f *Facts) v1alpha1.OperatorStatus {
 		status.ResolvedBundleSource, status.ResolvedVersion, status.ResolvedCatalog = r.Source, r.Version, r.Catalog
 		status.UpgradePath, status.Dependencies = r.Path, d.Dependencies
 		status.Origin, status.InstalledChannel, status.SpentDigest = d.Origin, d.InstalledChannel, d.SpentDigest
-		resolved, held = conditions.Value{Status: r.Status, Reason: r.Reason, Message: r.Message}, conditions.TrueOrAbsent(d.Hold.Reason, d.Hold.Message)
+		status.Decision = d.Record.DeepCopy()
+		if f.ReadErr != nil {
+			status.Decision.Holds = plan.LastDecision(f.Operator).Holds // The decision has not seen how far the hop has come.
+		}
+		hold := plan.JoinHolds(status.Decision.Holds)
+		resolved = conditions.Value{Status: r.Status, Reason: r.Reason, Message: r.Message}
+		held = conditions.TrueOrAbsent(hold.Reason, hold.Message)
 		if r.Deprecation != "" {
 			deprecated = conditions.True(v1alpha1.ReasonDeprecated, r.Deprecation)
 		}
@@ -92,7 +104,7 @@ func (f *Facts) copyInstalled(status *v1alpha1.OperatorStatus) {
 	case f.BundleDeployment != nil && f.BundleDeployment.Status.Installed != nil:
 		installed = f.BundleDeployment.Status.Installed
 		facts = cmp.Or(installed.Spec.Bundle, facts)
-	case f.BundleDeployment != nil || !plan.Uninstalling(f.Operator):
+	case f.BundleDeployment != nil || f.ReadErr != nil || !plan.Uninstalling(f.Operator):
 		return
 	}
 	status.InstalledBundleSource, status.InstalledVersion, status.InstalledDigest = installed.Source, installed.Version, installed.Digest

@@ -103,7 +103,7 @@ func (p *Previewer) follow(ctx context.Context, op *v1alpha1.Operator, decision 
 	}
 	switch {
 	case r.Reason == v1alpha1.ReasonLoading:
-		preview.Unchecked = strings.Join(p.unread, "\n")
+		preview.Unchecked = cmp.Or(strings.Join(p.unread, "\n"), r.Message)
 		return preview, nil
 	case !decision.Resolved():
 		preview.Failure = r.Message

@@ -109,7 +109,8 @@ func New(ctx context.Context, config *rest.Config, c *cluster.Client, sources fe
 		return nil, err
 	}
 	p := &Previewer{operators: operators, bundleDeployments: bundleDeployments, proposed: map[string]bool{}, digests: map[string]string{}}
-	if p.world, err = observe.World(ctx, view, plan.NewIndex(operators, bundleDeployments), time.Now()); err != nil {
+	p.world = observe.World(ctx, view, plan.NewIndex(operators, bundleDeployments), time.Now())
+	if _, err := view.Kind(ctx, live.Namespace.WithVersion("v1")); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnchecked, err)
 	}
 	p.world.Mirror = sources.Mirrors.Rewrite
