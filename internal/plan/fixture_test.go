@@ -68,8 +68,9 @@ func (s *fixture) digest(content string) string {
 }
 
 // publish adds or replaces a Catalog. A bundle is "VERSION [<REPLACED] [^SKIPPED] [@IMAGE]
-// [#CHANNEL]...", of the package a. Its image is a:VERSION, and its channel stable.
-// The first channel is the default. With no bundle, the catalog has another package.
+// [#CHANNEL]... [+NEEDED]", of the package a. Its image is a:VERSION, and its channel stable.
+// It needs 1.0.0 of the package NEEDED.
+// The first channel is the default. With no bundle, the catalog has 1.0.0 of the package z.
 func (s *fixture) publish(name string, bundles ...string) *v1alpha1.Catalog {
 	pkg := "a"
 	if len(bundles) == 0 {
@@ -82,6 +83,7 @@ func (s *fixture) publish(name string, bundles ...string) *v1alpha1.Catalog {
 		words := strings.Fields(line)
 		entry, image := object{"name": "a.v" + words[0]}, "a:"+words[0]
 		var channels []string
+		properties := []object{{"type": "olm.package", "value": object{"version": words[0]}}}
 		for _, word := range words[1:] {
 			switch word[0] {
 			case '<':
@@ -90,6 +92,8 @@ func (s *fixture) publish(name string, bundles ...string) *v1alpha1.Catalog {
 				entry["skips"] = []string{"a.v" + word[1:]}
 			case '@':
 				image = word[1:]
+			case '+':
+				properties = append(properties, object{"type": "olm.package.required", "value": object{"packageName": word[1:], "versionRange": "1.0.0"}})
 			case '#':
 				channels = append(channels, word[1:])
 			}
@@ -103,8 +107,7 @@ func (s *fixture) publish(name string, bundles ...string) *v1alpha1.Catalog {
 		if i == 0 {
 			blobs = append(blobs, object{"schema": "olm.package", "name": pkg, "defaultChannel": channels[0]})
 		}
-		blobs = append(blobs, object{"schema": "olm.bundle", "package": pkg, "name": entry["name"], "image": image,
-			"properties": []object{{"type": "olm.package", "value": object{"version": words[0]}}}})
+		blobs = append(blobs, object{"schema": "olm.bundle", "package": pkg, "name": entry["name"], "image": image, "properties": properties})
 	}
 	for channel, listed := range entries {
 		blobs = append(blobs, object{"schema": "olm.channel", "package": pkg, "name": channel, "entries": listed})
@@ -151,6 +154,7 @@ func (s *fixture) decide() *Decision {
 	status.ObservedGeneration, status.ResolvedVersion, status.UpgradePath = s.op.Generation, d.Resolution.Version, d.Resolution.Path
 	status.Origin, status.InstalledChannel, status.SpentDigest = d.Origin, d.InstalledChannel, d.SpentDigest
 	status.Decision, status.Dependencies = d.Record.DeepCopy(), d.Dependencies
+	status.ResolvedCatalog = d.Resolution.Catalog
 	if s.bd != nil && s.bd.Status.Installed != nil {
 		rel := s.bd.Status.Installed
 		status.InstalledVersion, status.InstalledBundleSource, status.InstalledDigest = rel.Version, rel.Source, rel.Digest
@@ -189,22 +193,32 @@ func (s *fixture) begin() {
 		Spec: v1alpha1.ReleaseSpec{Source: spec.Source, Bundle: spec.Bundle, Install: spec.Install},
 	}
 	status.Inventory = &v1alpha1.Inventory{Target: rel}
-	status.Attempted = &v1alpha1.Attempt{Progress: v1alpha1.Progress{Hash: rel.Hash, Digest: digest, Generation: s.bd.Generation}, Outcome: v1alpha1.OutcomeProgressing}
+	progress := v1alpha1.Progress{Hash: rel.Hash, Digest: digest, Generation: s.bd.Generation}
+	status.Rollout = &v1alpha1.Rollout{Progress: progress, Retry: s.bd.Annotations[v1alpha1.RetryAnnotation]}
+	s.setRollout(v1alpha1.RolloutProgressing)
+}
+
+func (s *fixture) setRollout(state v1alpha1.RolloutState) {
+	status := &s.bd.Status
+	status.ObservedGeneration, status.Rollout.State = s.bd.Generation, state
+	status.Attempted = &v1alpha1.Attempt{Progress: status.Rollout.Progress, Outcome: v1alpha1.Outcome(state)}
 }
 
 func (s *fixture) finish() {
 	status := &s.bd.Status
-	status.Installed, status.Attempted, status.Inventory = status.Inventory.Target, nil, &v1alpha1.Inventory{}
+	status.Installed, status.Inventory = status.Inventory.Target, &v1alpha1.Inventory{}
+	status.Request, status.Rollout, status.Attempted = nil, nil, nil
 }
 
-func (s *fixture) fail() {
-	s.bd.Status.ObservedGeneration = s.bd.Generation
-	s.bd.Status.Attempted.Outcome = v1alpha1.OutcomeFailed
+func (s *fixture) refuse() {
+	s.bd.Status.Request = &v1alpha1.Request{State: v1alpha1.RequestRefused, Progress: v1alpha1.Progress{Hash: release.SpecHash(&s.bd.Spec)}}
 }
+
+func (s *fixture) fail() { s.setRollout(v1alpha1.RolloutFailed) }
 
 func (s *fixture) rollBack() {
-	s.fail()
-	s.bd.Status.Attempted.Outcome, s.bd.Status.Inventory = v1alpha1.OutcomeRolledBack, &v1alpha1.Inventory{}
+	s.setRollout(v1alpha1.RolloutRolledBack)
+	s.bd.Status.Inventory = &v1alpha1.Inventory{}
 }
 
 // settle lets every rollout succeed, and returns the decision that asks for no other.
@@ -230,6 +244,7 @@ func (s *fixture) settle() *Decision {
 // asReleased forgets all that the first release of Waybill did not record.
 func (s *fixture) asReleased() {
 	s.op.Status.Origin, s.op.Status.InstalledChannel = nil, ""
+	delete(s.bd.Annotations, v1alpha1.VersionsAnnotation)
 	s.bd.Spec.Bundle.Channel = ""
 	if installed := s.bd.Status.Installed; installed != nil {
 		installed.Spec.Bundle.Channel = ""

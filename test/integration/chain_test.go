@@ -6,28 +6,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/test/fixture"
 	"github.com/waybill-dev/waybill/test/harness"
 )
 
-func operatorReconciles(t *testing.T) (total float64) {
-	t.Helper()
-	families, err := metrics.Registry.Gather()
-	require.NoError(t, err)
-	for _, family := range families {
-		for _, metric := range family.GetMetric() {
-			if family.GetName() == "controller_runtime_reconcile_total" && metric.GetLabel()[0].GetValue() == "operator" {
-				total += metric.GetCounter().GetValue()
-			}
-		}
-	}
-	return total
-}
-
 func TestReconcilesGrowLinearlyWithAChainOfDependencies(t *testing.T) {
 	env := harness.New(t) // Other tests' Operators would be counted too.
+	env.RunController(harness.Controller{})
 	reconciles := func(length int) float64 {
 		name := func(i int) string { return fmt.Sprintf("link%d-%d", length, i) }
 		bundles := []fixture.Bundle{{Package: name(0), Version: "1.0.0", NoCRD: true}}
@@ -45,6 +32,9 @@ func TestReconcilesGrowLinearlyWithAChainOfDependencies(t *testing.T) {
 		}
 		return operatorReconciles(t) - before
 	}
+	env.Create(t, harness.NewOperator("first", ""))
+	env.AwaitReason(t, operatorNamed("first"), "Resolved", v1alpha1.ReasonCatalogUnavailable)
+	env.Delete(t, operatorNamed("first")) // The counter exists now.
 	short, long := reconciles(5), reconciles(50)
 	t.Logf("%.0f reconciles for 5, %.0f for 50", short, long)
 	require.NotZero(t, short)
