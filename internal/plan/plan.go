@@ -89,7 +89,8 @@ func Decide(ctx context.Context, world World, op *v1alpha1.Operator, bd *v1alpha
 
 func (p *planner) decide(ctx context.Context) (*Decision, error) {
 	route, err := p.route(ctx)
-	if readErr := p.readErr(); readErr != nil && ctx.Err() == nil {
+	searched := p.request.Cluster != nil
+	if readErr := p.readErr(); readErr != nil && searched && ctx.Err() == nil {
 		err = &resolver.Failure{Reason: v1alpha1.ReasonLoading, Waiting: true, Message: "Waiting until the cluster can be read: " + readErr.Error()}
 	}
 	if failure, ok := errors.AsType[*resolver.Failure](err); ok {
