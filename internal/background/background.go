@@ -103,10 +103,20 @@ func NewJobs(lifetime context.Context, done func(owner string)) *Jobs {
 type Scope struct {
 	jobs  *Jobs
 	owner string
+	// collecting is set if a job has ended since the last reconcile, and so has queued this one.
+	collecting bool
 }
 
 // Begin is called at the start of a reconcile.
-func (j *Jobs) Begin(owner string) *Scope { return &Scope{j, owner} }
+func (j *Jobs) Begin(owner string) *Scope {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	s := &Scope{jobs: j, owner: owner}
+	for _, r := range j.byOwner[owner] {
+		s.collecting = s.collecting || !r.running && !r.returned
+	}
+	return s
+}
 
 // End cancels the jobs that the reconcile did not ask for.
 func (s *Scope) End() {
@@ -140,14 +150,15 @@ func (j *Jobs) cancelIf(owner string, selected func(name string, r *run) bool) {
 
 // Run returns a job's result, or ErrRunning, and starts the job where it has none.
 //
-// A failed job runs again at the call after the one that returned its error, so
-// the workqueue's backoff paces the tries. Until that try ends, Run returns the same error.
+// A failed job runs again in the next reconcile that no job has queued, so the
+// workqueue's backoff paces the tries, and two that fail do not start each other
+// in turn. Until that try ends, Run returns the same error.
 func Run[T any](ctx context.Context, s *Scope, job Job[T]) (T, error) {
 	j := s.jobs
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	r := s.find(job.Name, job.Key)
-	if r.due(job.Keep) {
+	if r.due(job.Keep, s.collecting) {
 		ended := j.start(ctx, s.owner, r, job.Pool, func(ctx context.Context) (any, error) { return job.Work(ctx) })
 		if job.Pool != Watches {
 			r.awaited = true
@@ -197,8 +208,9 @@ func (s *Scope) find(name, key string) *run {
 }
 
 // due reports whether the job must be started.
-func (r *run) due(keep bool) bool {
-	if r.running || !r.returned || time.Now().Before(r.notBefore) {
+func (r *run) due(keep, collecting bool) bool {
+	failed := r.err != nil && !errors.Is(r.err, ErrRunning)
+	if r.running || !r.returned || failed && collecting || time.Now().Before(r.notBefore) {
 		return false
 	}
 	f := fault.As(r.err)

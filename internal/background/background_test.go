@@ -77,6 +77,36 @@ func TestSlowJobEnqueuesItsOwnerAndKeepsItsLastError(t *testing.T) {
 	})
 }
 
+func TestFailingJobsDoNotStartEachOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		queued := make(chan string, 2)
+		jobs := NewJobs(t.Context(), func(owner string) { queued <- owner })
+		var tries atomic.Int64
+		reconcileBoth := func() {
+			scope := jobs.Begin("owner")
+			defer scope.End()
+			for _, takes := range []time.Duration{time.Second, 3 * time.Second} {
+				_, err := Run(t.Context(), scope, Job[int]{Name: takes.String(), Work: func(context.Context) (int, error) {
+					tries.Add(1)
+					time.Sleep(takes)
+					return 0, fault.Transient("", "down")
+				}})
+				assert.Error(t, err)
+			}
+		}
+		for _, want := range []int{2, 4} { // The workqueue asks for each round.
+			reconcileBoth()
+			for range 2 {
+				<-queued
+				reconcileBoth()
+			}
+			assert.EqualValues(t, want, tries.Load())
+		}
+		time.Sleep(time.Minute)
+		assert.Empty(t, queued)
+	})
+}
+
 func TestJobIsCancelledWhenItsReasonGoes(t *testing.T) {
 	for name, end := range map[string]func(*testing.T, *Jobs){
 		"it is not asked for": func(_ *testing.T, jobs *Jobs) { jobs.Begin("owner").End() },
