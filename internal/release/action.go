@@ -72,7 +72,8 @@ func due(bd *v1alpha1.BundleDeployment, f *Facts) (actions []Action) {
 	// These wait for a status that has the release as installed.
 	_, completed := f.Results[Complete]
 	atRest := pruned && !rollingOut && !completed
-	add(Sweep, atRest && state.Request == "" && f.Stored.Surplus)
+	// What Prepare or Restore has just stored looks like a surplus until status names it.
+	add(Sweep, atRest && state.Request == "" && len(f.Stored.Missing) == 0 && f.Stored.Surplus)
 	add(Migrate, atRest && objects.Unmigrated)
 	return actions
 }
@@ -90,7 +91,7 @@ func Done(bd *v1alpha1.BundleDeployment, f *Facts, action Action, result Result)
 	switch {
 	case action == Prepare && result.Release != nil:
 		bd.Status.Inventory.Target = result.Release
-		begin(bd, f)
+		bd.Status.Request, bd.Status.Rollout = nil, newRollout(bd, f.Now)
 	case action == Complete:
 		complete(bd)
 	case action == Uninstall && result.Finished():

@@ -3,8 +3,6 @@ package release
 import (
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/printable"
 )
@@ -32,31 +30,22 @@ func attempted(status *v1alpha1.BundleDeploymentStatus) *v1alpha1.Attempt {
 // hid the rollout under way. That rollout's start time is lost, so its deadline runs from now.
 func migrateStatus(bd *v1alpha1.BundleDeployment, now time.Time) {
 	status := &bd.Status
-	status.Request, status.Rollout = requestOf(status), rolloutOf(status)
-	if target := Target(bd); target != nil && status.Rollout == nil {
-		status.Rollout = &v1alpha1.Rollout{
-			State:    v1alpha1.RolloutProgressing,
-			Progress: v1alpha1.Progress{Hash: target.Hash, Digest: target.Digest, Generation: bd.Generation, StartTime: metav1.NewTime(now)},
-		}
+	status.Request, status.Rollout = requestAndRollout(status)
+	if Target(bd) != nil && status.Rollout == nil {
+		status.Rollout = newRollout(bd, now)
 	}
 }
 
-func requestOf(status *v1alpha1.BundleDeploymentStatus) *v1alpha1.Request {
+// requestAndRollout reads them from status.attempted, where status has neither.
+func requestAndRollout(status *v1alpha1.BundleDeploymentStatus) (*v1alpha1.Request, *v1alpha1.Rollout) {
 	switch attempt := status.Attempted; {
 	case attempt == nil || status.Request != nil || status.Rollout != nil:
-		return status.Request
+		return status.Request, status.Rollout
 	case attempt.Outcome == v1alpha1.OutcomePreparing:
-		return &v1alpha1.Request{State: v1alpha1.RequestLoading, Progress: attempt.Progress}
+		return &v1alpha1.Request{State: v1alpha1.RequestLoading, Progress: attempt.Progress}, nil
 	case attempt.Outcome == v1alpha1.OutcomeRefused:
-		return &v1alpha1.Request{State: v1alpha1.RequestRefused, Progress: attempt.Progress}
+		return &v1alpha1.Request{State: v1alpha1.RequestRefused, Progress: attempt.Progress}, nil
+	default:
+		return nil, &v1alpha1.Rollout{State: v1alpha1.RolloutState(attempt.Outcome), Progress: attempt.Progress}
 	}
-	return nil
-}
-
-func rolloutOf(status *v1alpha1.BundleDeploymentStatus) *v1alpha1.Rollout {
-	attempt := status.Attempted
-	if attempt == nil || status.Rollout != nil || requestOf(status) != nil {
-		return status.Rollout
-	}
-	return &v1alpha1.Rollout{State: v1alpha1.RolloutState(attempt.Outcome), Progress: attempt.Progress}
 }

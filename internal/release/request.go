@@ -3,9 +3,8 @@ package release
 import (
 	"errors"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/background"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/printable"
 )
@@ -23,14 +22,15 @@ func Accept(bd *v1alpha1.BundleDeployment, f *Facts) {
 	if EditedByOthers(bd) {
 		return // Its Operator will write the spec again.
 	}
-	status, wanted := &bd.Status, wantedBy(bd, f)
+	status, wanted := &bd.Status, identity{SpecHash(&bd.Spec), f.Source.Digest}
+	loading := errors.Is(f.Source.Err, background.ErrRunning)
 	rollout := status.Rollout
 	switch {
-	case f.Source.Err != nil && !f.Source.loading():
+	case f.Source.Err != nil && !loading:
 		request(bd, f, wanted)
-	case f.Source.loading() && status.Request != nil && status.Request.Hash == wanted.hash:
-		// The controller has restarted, or reads the source again. What it found before stands.
-		status.Request.Generation = bd.Generation
+	case loading && status.Request != nil && status.Request.Hash == wanted.hash:
+		// The controller has restarted, or reads the source again. What it found for this generation stands.
+		request(bd, f, wanted)
 	case GivenUp(bd) && wanted.matches(rollout.Hash, rollout.Digest):
 		status.Request, rollout.Generation = nil, bd.Generation
 	case Target(bd) == nil && wanted.is(status.Installed):
@@ -39,21 +39,19 @@ func Accept(bd *v1alpha1.BundleDeployment, f *Facts) {
 		request(bd, f, wanted)
 	case isRollback(rollout.State) || retried(bd, rollout):
 		// The spec has gone back to the release that is being restored, or asks for a new deadline.
-		begin(bd, f)
+		status.Request, status.Rollout = nil, newRollout(bd, f.Now)
 	default:
 		status.Request, rollout.Generation = nil, bd.Generation
 	}
 }
 
-// request keeps the request that is for the wanted release, with its deadline, or opens one.
+// request opens one for the wanted release, unless it is open. Any edit of the spec
+// starts its deadline afresh: the time that it was refused or paused does not count against the next try.
 func request(bd *v1alpha1.BundleDeployment, f *Facts, wanted identity) {
-	status := &bd.Status
-	if status.Request == nil || !wanted.matches(status.Request.Hash, status.Request.Digest) {
-		status.Request = &v1alpha1.Request{Progress: v1alpha1.Progress{Hash: wanted.hash, Digest: wanted.digest, StartTime: metav1.NewTime(f.Now)}}
+	if r := bd.Status.Request; r != nil && r.Generation == bd.Generation && wanted.matches(r.Hash, r.Digest) {
+		return
 	}
-	if r := status.Request; r.Generation != bd.Generation || r.State == "" {
-		r.Generation, r.State, r.Reason, r.Message = bd.Generation, v1alpha1.RequestLoading, "", ""
-	}
+	bd.Status.Request = &v1alpha1.Request{State: v1alpha1.RequestLoading, Progress: wanted.progress(bd, f.Now)}
 }
 
 // assessRequest says why the request has not become a rollout. A failure that

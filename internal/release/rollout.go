@@ -31,14 +31,10 @@ func Assess(bd *v1alpha1.BundleDeployment, f *Facts) {
 	bd.Status.Attempted = attempted(&bd.Status)
 }
 
-// begin starts the clock on the rollout of the target, which ends the request.
-func begin(bd *v1alpha1.BundleDeployment, f *Facts) {
-	target := Target(bd)
-	bd.Status.Request = nil
-	bd.Status.Rollout = &v1alpha1.Rollout{
-		State: v1alpha1.RolloutProgressing, Retry: bd.Annotations[v1alpha1.RetryAnnotation],
-		Progress: v1alpha1.Progress{Hash: target.Hash, Digest: target.Digest, Generation: bd.Generation, StartTime: metav1.NewTime(f.Now)},
-	}
+// newRollout starts the clock on the rollout of the target.
+func newRollout(bd *v1alpha1.BundleDeployment, now time.Time) *v1alpha1.Rollout {
+	target := identity{Target(bd).Hash, Target(bd).Digest}
+	return &v1alpha1.Rollout{State: v1alpha1.RolloutProgressing, Retry: bd.Annotations[v1alpha1.RetryAnnotation], Progress: target.progress(bd, now)}
 }
 
 // pause stops the deadline, which resume starts afresh.

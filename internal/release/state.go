@@ -2,10 +2,11 @@ package release
 
 import (
 	"cmp"
-	"errors"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
-	"github.com/waybill-dev/waybill/internal/background"
 )
 
 // State is where a BundleDeployment stands. Request and Rollout are "" where there is none.
@@ -60,7 +61,7 @@ func SettledOn(status *v1alpha1.BundleDeploymentStatus, hash string) bool {
 // GivenUp reports whether the release that bd's spec asks for has been rolled
 // back, or is being, and no retry has been asked for since.
 func GivenUp(bd *v1alpha1.BundleDeployment) bool {
-	rollout := rolloutOf(&bd.Status)
+	_, rollout := requestAndRollout(&bd.Status)
 	return rollout != nil && isRollback(rollout.State) && rollout.Hash == SpecHash(&bd.Spec) && !retried(bd, rollout)
 }
 
@@ -87,9 +88,9 @@ func isRollback(state v1alpha1.RolloutState) bool {
 // identity tells releases apart. digest is empty where the hash of the spec says it all.
 type identity struct{ hash, digest string }
 
-// wantedBy is the identity of the release that bd's spec asks for.
-func wantedBy(bd *v1alpha1.BundleDeployment, f *Facts) identity {
-	return identity{SpecHash(&bd.Spec), f.Source.Digest}
+// progress is that of a request or a rollout which begins now.
+func (id identity) progress(bd *v1alpha1.BundleDeployment, now time.Time) v1alpha1.Progress {
+	return v1alpha1.Progress{Hash: id.hash, Digest: id.digest, Generation: bd.Generation, StartTime: metav1.NewTime(now)}
 }
 
 func (id identity) matches(hash, digest string) bool {
@@ -104,5 +105,3 @@ func (id identity) is(release *v1alpha1.Release) bool {
 func Same(a, b *v1alpha1.Release) bool {
 	return a != nil && b != nil && a.Hash == b.Hash && a.Digest == b.Digest
 }
-
-func (s Source) loading() bool { return errors.Is(s.Err, background.ErrRunning) }
