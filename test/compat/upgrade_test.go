@@ -14,6 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/release"
+	"github.com/waybill-dev/waybill/internal/rollout"
+	"github.com/waybill-dev/waybill/internal/source/store"
 	"github.com/waybill-dev/waybill/test/fixture"
 	"github.com/waybill-dev/waybill/test/harness"
 	"github.com/waybill-dev/waybill/test/process"
@@ -45,6 +48,9 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	}
 	for _, in := range installations {
 		c.AwaitReason(t, operator(in.pkg), v1alpha1.ConditionResolved, v1alpha1.ReasonCatalogUnavailable)
+	}
+	for key := range pods.Deployments {
+		c.awaitManifests(t, key.Name)
 	}
 	registryUp()
 	c.awaitStates(t)
@@ -136,6 +142,20 @@ func (c *cluster) awaitStates(t *testing.T) {
 		})
 	}
 	c.AwaitRow(t, operator(provider), settledRow)
+}
+
+// awaitManifests waits until a manifest is stored for an installation's release, and for the one that it is rolling out.
+func (c *cluster) awaitManifests(t *testing.T, name string) {
+	t.Helper()
+	bd := &v1alpha1.BundleDeployment{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	c.Await(t, bd, func() bool { return bd.Status.Installed.Manifest != "" && release.Current(bd).Manifest != "" })
+	for _, of := range []*v1alpha1.Release{bd.Status.Installed, release.Current(bd)} {
+		data, err := store.New(c.Client, harness.Namespace).GetManifest(t.Context(), name, of.Manifest)
+		require.NoError(t, err, name)
+		m, err := rollout.DecodeManifest(name, data)
+		require.NoError(t, err, name)
+		require.True(t, release.Same(of, m.Release), name)
+	}
 }
 
 func (c *cluster) registryDown(t *testing.T) (up func()) {
