@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -105,6 +106,25 @@ func TestLostManifestThatRendersOtherwiseIsReported(t *testing.T) {
 	env.Await(t, op, func() bool { return !strings.Contains(strings.Join(op.Status.Warnings, ""), "lost") })
 }
 
+func TestManifestFromABackupIsUsed(t *testing.T) {
+	const pkg = "backed-up"
+	env.Restart(t, mirroredTo("first.example"), nil)
+	op := install(t, chain(pkg, "1.0.0"))
+	backup := awaitStored(t, pkg, 2)
+	env.Restart(t, mirroredTo("second.example"), func() {
+		deleteStored(t, pkg)
+		env.Delete(t, workload(pkg))
+	})
+	env.AwaitReason(t, op, "Drifted", v1alpha1.ReasonManifestLost)
+
+	for _, secret := range backup {
+		secret.ResourceVersion = ""
+		require.NoError(t, client.IgnoreAlreadyExists(env.Client.Create(t.Context(), &secret)))
+	}
+	d := workload(pkg)
+	env.Await(t, d, func() bool { return imageOf(d) == "first.example/backed-up:1.0.0" })
+}
+
 func TestAnotherNameTakesOverAnInstallation(t *testing.T) {
 	const pkg = "renamed"
 	published := env.Publish(t, pkg, chain(pkg, "1.0.0")...)
@@ -129,6 +149,32 @@ func TestAnotherNameTakesOverAnInstallation(t *testing.T) {
 	env.Delete(t, second)
 	env.Gone(t, workload(pkg))
 	assert.Empty(t, storedSecrets(t, pkg))
+}
+
+func TestVanishedBundleDeploymentReservesNothing(t *testing.T) {
+	t.Parallel()
+	const pkg = "vanished"
+	bundles := chain(pkg, "1.0.0")
+	bundles[0].State, bundles[0].Extra["manifests/a.yaml"] = controlplane.StateStuck, configMapFile("a", "one")
+	published := env.Publish(t, pkg, bundles...)
+	first := alone(pkg, v1alpha1.Source{Image: &v1alpha1.ImageSource{Ref: published.Bundles[0].Image}})
+	env.Create(t, first)
+	awaitImage(t, pkg, "1.0.0")
+
+	// It goes in one step, before the controller has put its finalizer back.
+	harness.Eventually(t, func(ctx context.Context) error {
+		if err := env.Client.Patch(ctx, first, client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`))); err != nil {
+			return err
+		}
+		return env.Client.Delete(ctx, first, client.Preconditions{ResourceVersion: &first.ResourceVersion})
+	})
+	env.Delete(t, &corev1.ConfigMap{ObjectMeta: within(pkg, "a")})
+
+	const name = "after-vanished"
+	second := alone(name, v1alpha1.Source{ConfigMaps: []v1alpha1.ConfigMapSource{{Name: name, Path: "manifests"}}})
+	second.Spec.Install.Namespace = pkg + "-system"
+	env.Create(t, sourceConfigMap(name, map[string]string{"a.yaml": configMapFile("a", "two")}), second)
+	env.AwaitReason(t, second, "Ready", v1alpha1.ReasonReady)
 }
 
 func TestUnreadableConfigMapsAreReported(t *testing.T) {

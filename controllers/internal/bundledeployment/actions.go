@@ -106,8 +106,9 @@ func (c *reconciliation) record(ctx context.Context, m *rollout.Manifest) releas
 // manifestJob reads the manifest of one of the BundleDeployment's releases.
 func (c *reconciliation) manifestJob(of *v1alpha1.Release) background.Job[*rollout.Manifest] {
 	bd, of := c.bd.DeepCopy(), of.DeepCopy()
+	lost := slices.Contains(c.facts.Stored.Missing, of.Manifest) // What is rendered in its place serves only until it is back.
 	return background.Job[*rollout.Manifest]{
-		Pool: background.Pulls, Name: fmt.Sprint("manifest ", of.Hash, of.Digest), Key: of.Manifest, Keep: true,
+		Pool: background.Pulls, Name: fmt.Sprint("manifest ", of.Hash, of.Digest), Key: fmt.Sprint(of.Manifest, lost), Keep: true,
 		Work: func(ctx context.Context) (*rollout.Manifest, error) { return c.Preparer.Manifest(ctx, bd, of) },
 	}
 }

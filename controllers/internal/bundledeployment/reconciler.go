@@ -45,11 +45,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 	switch {
 	case mode == release.Abandoned:
-		r.jobs.Forget(bd.Name)
-		r.Engine.Forget(release.Installation(bd))
+		r.stopActing(bd.Name)
 		return trigger.Result(ctx, abandon(ctx, r.Client, bd))
 	case blocker != nil:
-		r.jobs.Forget(bd.Name)
+		r.stopActing(bd.Name)
 		return trigger.Result(ctx, blocker, r.writeStatus(ctx, bd, blockedStatus(bd, blocker, r.Clock.Now())))
 	case mode != release.Uninstalling:
 		if err := finalizer.Add(ctx, r.Client, bd); err != nil {
@@ -57,6 +56,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		}
 	}
 
+	r.acting.Store(bd.Name, release.Installation(bd))
 	c := &reconciliation{Reconciler: r, bd: r.throttle.latest(bd), facts: &release.Facts{Now: r.Clock.Now(), Mode: mode}, scope: r.jobs.Begin(bd.Name)}
 	if err := c.observe(ctx); err != nil {
 		return trigger.Result(ctx, err)
@@ -157,7 +157,16 @@ func (r *Reconciler) writeStatus(ctx context.Context, bd *v1alpha1.BundleDeploym
 
 func (r *Reconciler) forget(name string) {
 	r.Trigger.Forget(name)
+	r.stopActing(name)
+	r.Metrics.SetCertificates(name, nil)
+}
+
+// stopActing ends a BundleDeployment's jobs, and frees what it has reserved. A standby has reserved nothing.
+func (r *Reconciler) stopActing(name string) {
 	r.jobs.Forget(name)
 	r.throttle.forget(name)
-	r.Metrics.SetCertificates(name, nil)
+	stored, _ := r.acting.LoadAndDelete(name)
+	if installation, acted := stored.(string); acted {
+		r.Engine.Forget(installation)
+	}
 }

@@ -5,6 +5,7 @@ package bundledeployment
 import (
 	"context"
 	"errors"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,6 +50,8 @@ type Reconciler struct {
 	cache    client.Reader
 	jobs     *background.Jobs
 	throttle throttle
+	// acting has the installation of each BundleDeployment that acts, for when that is gone without notice.
+	acting sync.Map
 }
 
 // InstallationTopic is an installation's objects, what is stored for it, and its BundleDeployments.
