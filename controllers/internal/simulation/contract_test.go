@@ -21,7 +21,11 @@ type ghost struct {
 	passable map[int]bool
 	// rolledBack is the hash of the release that must not be tried again, and retry the annotation's value then.
 	rolledBack, retry string
+	// editedAt is when the BundleDeployment's spec last changed.
+	editedAt time.Time
 }
+
+func (w *world) overdue(start time.Time) bool { return w.now.Sub(start) > 10*time.Minute }
 
 func (w *world) check(holds bool, rule string) {
 	if !holds {
@@ -31,6 +35,9 @@ func (w *world) check(holds bool, rule string) {
 
 // checkSpec is for an Operator's write of its BundleDeployment.
 func (w *world) checkSpec(edited *v1alpha1.BundleDeployment) {
+	if w.bd == nil || w.bd.Generation != edited.Generation {
+		w.ghost.editedAt = w.now
+	}
 	if w.bd == nil || w.bd.Status.Installed == nil {
 		return
 	}
@@ -69,11 +76,53 @@ func (w *world) checkBundleDeployment(before *v1alpha1.BundleDeployment, f fault
 	w.check(status.Installed != nil || before.Status.Installed == nil, "no error erases installed")
 	w.check((status.Attempted == nil) == (status.Request == nil && status.Rollout == nil), "attempted is set while there is a request or a rollout")
 	w.check(release.Target(w.bd) == nil || status.Rollout != nil, "a rollout is never hidden")
+	if !w.bd.Spec.Paused {
+		setback, _ := release.Setback(status)
+		refused := status.Request != nil && status.Request.State == v1alpha1.RequestRefused
+		w.check(isTrue("Stalled") == (refused || status.Request == nil && setback != ""), "Stalled means that what the spec asks for is refused or has failed")
+		w.checkRequest(before.Status.Request, status.Request, f)
+		w.checkFailure(before, f)
+	}
 	if status.Rollout != nil {
 		w.checkRollout(before.Status.Rollout, status.Rollout, f)
 	} else if status.Request == nil {
 		w.ghost.rolledBack = ""
 	}
+}
+
+func (w *world) checkRequest(was, is *v1alpha1.Request, f faults) {
+	if is == nil {
+		return
+	}
+	w.check(is.State == v1alpha1.RequestRefused || !w.overdue(is.StartTime.Time) || f.slowJob && is.Reason != "", "a request that is past its deadline says so")
+	w.check(is.Reason != v1alpha1.ReasonDeadlineExceeded || w.overdue(w.ghost.editedAt), "a request has all its time after an edit")
+	if was != nil && was.Generation == is.Generation {
+		w.check(was.StartTime.Equal(&is.StartTime), "nothing but an edit resets a request's deadline")
+		w.check(was.State != v1alpha1.RequestRefused || !f.slowJob || is.Reason == was.Reason, "a refusal stands while it is checked again")
+	}
+}
+
+// checkFailure is for a rollout that has been on record since before the reconcile.
+func (w *world) checkFailure(before *v1alpha1.BundleDeployment, f faults) {
+	was, is, target := before.Status.Rollout, w.bd.Status.Rollout, release.Target(before)
+	if target == nil || is == nil || was.Hash != is.Hash || was.Retry != is.Retry {
+		return
+	}
+	w.check(was.State != v1alpha1.RolloutPaused || !w.overdue(is.StartTime.Time), "the time of a pause does not count")
+	if f.watchFails || f.slowJob {
+		return
+	}
+	failing := w.pods == failed && release.Same(w.workload, target) && before.Status.Inventory.Objects[0].Fields != ""
+	if release.Same(target, before.Status.Installed) {
+		late := is.RollbackTime != nil && w.overdue(is.RollbackTime.Time)
+		w.check(is.State != v1alpha1.RolloutRollingBack || !failing && !late, "a rollback that fails, or is past its deadline, says so")
+		return
+	}
+	w.check(is.State != v1alpha1.RolloutProgressing || !failing, "a rollout whose pods fail says so")
+	mayRollBack := w.bd.Spec.Upgrade.OnFailure == v1alpha1.FailureRollback && before.Status.Installed != nil && !f.noWayBack
+	lost := failing && !w.failedAt.Before(is.StartTime.Time) || w.overdue(is.StartTime.Time)
+	w.check(is.State != v1alpha1.RolloutFailed || !mayRollBack || !lost, "a rollout that has failed is rolled back, whatever is requested")
+	w.check(is.State != v1alpha1.RolloutRollingBack || lost || w.pods == failed && !failing, "a failure from before the rollout starts no rollback")
 }
 
 func (w *world) checkRollout(was, is *v1alpha1.Rollout, f faults) {
@@ -85,7 +134,7 @@ func (w *world) checkRollout(was, is *v1alpha1.Rollout, f faults) {
 	case v1alpha1.RolloutProgressing:
 		w.check(is.Hash != w.ghost.rolledBack || retry != w.ghost.retry, "only a retry repeats a release that was rolled back")
 		w.ghost.rolledBack = ""
-		w.check(w.now.Sub(is.StartTime.Time) <= 10*time.Minute+time.Second || w.bd.Spec.Paused, "a rollout that is past its deadline says so")
+		w.check(!w.overdue(is.StartTime.Time) || w.bd.Spec.Paused, "a rollout that is past its deadline says so")
 	}
 	if was == nil || was.Hash != is.Hash || was.Retry != is.Retry || is.State != v1alpha1.RolloutProgressing {
 		return

@@ -114,13 +114,15 @@ func (w *world) reconcileBundleDeployment(f faults) {
 	}
 	release.Assess(bd, facts)
 	bd.Status = bundledeployment.Status(bd, facts)
-	if f.lostStatus || equality.Semantic.DeepEqual(bd.Status, w.bd.Status) {
+	if f.lostStatus {
 		return
 	}
 	before := w.bd
-	w.bd = bd
-	w.log("BundleDeployment: %+v, installed %s, %s", release.StateOf(bd, facts), release.Name(bd.Status.Installed), harness.Condition(bd.Status.Conditions, "Ready").Reason)
-	w.checkBundleDeployment(before, f)
+	if !equality.Semantic.DeepEqual(bd.Status, before.Status) {
+		w.bd = bd
+		w.log("BundleDeployment: %+v, installed %s, %s", release.StateOf(bd, facts), release.Name(bd.Status.Installed), harness.Condition(bd.Status.Conditions, "Ready").Reason)
+	}
+	w.checkBundleDeployment(before, f) // A status that stays as it was can be wrong too.
 }
 
 // observe reads an inventory whose first entry is the Deployment. A second is a leftover.
