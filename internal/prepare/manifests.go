@@ -2,8 +2,6 @@ package prepare
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
@@ -51,16 +49,13 @@ func (p *Preparer) read(ctx context.Context, owner, digest string) (*rollout.Man
 
 // Inherited returns the manifests that earlier BundleDeployments of an installation have left in the store.
 func (p *Preparer) Inherited(ctx context.Context, owner string) (found []*rollout.Manifest, err error) {
-	contents, err := p.Store.Contents(ctx, owner)
+	digests, err := p.Store.Manifests(ctx, owner)
 	if unavailable(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, fault.API(err, "looking for stored manifests")
 	}
-	for _, digest := range slices.Sorted(maps.Keys(contents)) {
-		if !store.IsManifest(digest) {
-			continue
-		}
+	for _, digest := range digests {
 		m, err := p.read(ctx, owner, digest)
 		if err != nil {
 			return nil, err
@@ -91,11 +86,7 @@ func (p *Preparer) inherited(ctx context.Context, bd *v1alpha1.BundleDeployment,
 
 // renderAgain takes the kinds as they were, and does without the mirrors if that is what makes the release come out the same.
 func (p *Preparer) renderAgain(ctx context.Context, bd *v1alpha1.BundleDeployment, of *v1alpha1.Release) (*rollout.Manifest, error) {
-	b, err := p.bundleOf(ctx, bd, of)
-	if err != nil {
-		return nil, err
-	}
-	parsed, done, err := b.Parse(ctx)
+	parsed, done, err := p.parse(ctx, bd, of)
 	if err != nil {
 		return nil, err
 	}

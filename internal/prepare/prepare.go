@@ -60,6 +60,15 @@ func (p *Preparer) bundleOf(ctx context.Context, bd *v1alpha1.BundleDeployment, 
 	return p.load(ctx, bd, from, of.Digest)
 }
 
+// parse reads that bundle. Other bundles wait until done is called.
+func (p *Preparer) parse(ctx context.Context, bd *v1alpha1.BundleDeployment, of *v1alpha1.Release) (_ *bundle.Bundle, done func(), _ error) {
+	b, err := p.bundleOf(ctx, bd, of)
+	if err != nil {
+		return nil, nil, err
+	}
+	return b.Parse(ctx)
+}
+
 // unavailable reports whether the store has nothing to give. A person who runs `waybill plan` may not read Secrets.
 func unavailable(err error) bool {
 	return errors.Is(err, store.ErrNotFound) || apierrors.IsForbidden(err)
@@ -113,13 +122,9 @@ func (p *Preparer) occupied(ctx context.Context, bd *v1alpha1.BundleDeployment) 
 	return p.Engine.Occupied(ctx, release.Installation(bd))
 }
 
-// Amend returns m with the objects whose kinds the cluster has begun to serve, and without those whose kinds have gone.
-func (p *Preparer) Amend(ctx context.Context, bd *v1alpha1.BundleDeployment, m *rollout.Manifest) (*rollout.Manifest, error) {
-	b, err := p.bundleOf(ctx, bd, m.Release)
-	if err != nil {
-		return nil, err
-	}
-	parsed, done, err := b.Parse(ctx)
+// renderAmended returns m with the objects whose kinds the cluster has begun to serve, and without those whose kinds have gone.
+func (p *Preparer) renderAmended(ctx context.Context, bd *v1alpha1.BundleDeployment, m *rollout.Manifest) (*rollout.Manifest, error) {
+	parsed, done, err := p.parse(ctx, bd, m.Release)
 	if err != nil {
 		return nil, err
 	}

@@ -32,11 +32,23 @@ func (p *Preparer) Prepare(ctx context.Context, bd *v1alpha1.BundleDeployment, b
 			return nil, fault.API(err, "storing the bundle")
 		}
 	}
-	return m, p.Save(ctx, m)
+	return m, p.save(ctx, m)
 }
 
-// Save stores m, and notes its digest in its Release.
-func (p *Preparer) Save(ctx context.Context, m *rollout.Manifest) error {
+// Amend checks and stores a manifest that is m but for the optional kinds that have come or gone.
+func (p *Preparer) Amend(ctx context.Context, bd *v1alpha1.BundleDeployment, m *rollout.Manifest) (*rollout.Manifest, error) {
+	amended, err := p.renderAmended(ctx, bd, m)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.Engine.Check(ctx, amended, bd.Status.Inventory, &bd.Spec); err != nil {
+		return nil, err
+	}
+	return amended, p.save(ctx, amended)
+}
+
+// save stores m, and notes its digest in its Release.
+func (p *Preparer) save(ctx context.Context, m *rollout.Manifest) error {
 	data, err := m.Encode()
 	if err != nil {
 		return err
@@ -70,7 +82,7 @@ func (p *Preparer) Restore(ctx context.Context, bd *v1alpha1.BundleDeployment, o
 	if err := CheckSame(bd, m); err != nil {
 		return "", err
 	}
-	if err := p.Save(ctx, m); err != nil {
+	if err := p.save(ctx, m); err != nil {
 		return "", err
 	}
 	return m.Release.Manifest, nil

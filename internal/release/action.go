@@ -57,7 +57,7 @@ func due(bd *v1alpha1.BundleDeployment, f *Facts) (actions []Action) {
 		return actions
 	}
 	rollingOut, settled := state.Step != "", running && objects.settled()
-	add(Apply, running && objects.needWrites())
+	add(Apply, running && objects.NeedWrites())
 	add(RenewCertificates, true)
 	add(UpdateRecords, objects.Unapplied == 0 && (running || !rollingOut))
 

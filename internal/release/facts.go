@@ -92,14 +92,14 @@ func (o *Objects) DescribeUnhealthy() string {
 	return strings.Join(lines, "\n")
 }
 
-// needWrites reports whether Apply has something to do.
-func (o *Objects) needWrites() bool {
+// NeedWrites reports whether Apply has something to do.
+func (o *Objects) NeedWrites() bool {
 	return o.Unapplied > 0 || len(o.Drifted) > 0 || o.KindAppeared
 }
 
 // settled reports whether every object is as wanted, and works.
 func (o *Objects) settled() bool {
-	return o.Err == nil && !o.needWrites() && len(o.Unhealthy) == 0
+	return o.Err == nil && !o.NeedWrites() && len(o.Unhealthy) == 0
 }
 
 // Result is what came of an Action.

@@ -23,10 +23,6 @@ func RollingOut(spec *v1alpha1.BundleDeploymentSpec) string {
 	return "rolling out " + spec.Source.Location()
 }
 
-func rollingOutRelease(release *v1alpha1.Release) string {
-	return RollingOut(&v1alpha1.BundleDeploymentSpec{Source: release.Spec.Source, Bundle: release.Spec.Bundle})
-}
-
 func missedDeadline(bd *v1alpha1.BundleDeployment, doing, cause string) string {
 	return fmt.Sprintf("%s did not finish within %s: %s\nMend the cause, raise install.timeout, or choose another version", doing, timeout(bd), cause)
 }

@@ -106,7 +106,8 @@ func rolloutFailure(bd *v1alpha1.BundleDeployment, f *Facts) (failure *fault.Err
 	if failure := f.Failure(); failure != nil && failure.Stalled {
 		return failure, true
 	}
-	doing := rollingOutRelease(Target(bd))
+	target := Target(bd).Spec
+	doing := RollingOut(&v1alpha1.BundleDeploymentSpec{Source: target.Source, Bundle: target.Bundle})
 	if failed := f.Objects.failed(); failed != nil {
 		lingering := !failed.FailedAt.IsZero() && failed.FailedAt.Before(start.Truncate(time.Second))
 		return fault.Permanent(v1alpha1.ReasonWorkloadFailed, "%s failed: %s\nMend the cause, or choose another version", doing, failed), overdue || !lingering

@@ -122,39 +122,25 @@ func (c *reconciliation) apply(ctx context.Context) release.Result {
 	// Whatever stands in the way of some objects, the others are still kept up.
 	refusal := prepare.CheckSame(c.bd, m)
 	if refusal == nil && c.Engine.KindsChanged(ctx, m) {
-		var amended *rollout.Manifest
-		amended, refusal = c.amend(ctx, m)
-		if refusal == nil && amended.Release.Manifest != current.Manifest {
+		bd := c.bd.DeepCopy()
+		amended, err := background.Run(ctx, c.scope, background.Job[*rollout.Manifest]{
+			Pool: background.Checks, Name: "amend", Key: fmt.Sprint(bd.Generation, m.Release.Manifest),
+			Work: func(ctx context.Context) (*rollout.Manifest, error) { return c.Preparer.Amend(ctx, bd, m) },
+		})
+		if err == nil && amended.Release.Manifest != current.Manifest {
 			current.Manifest = amended.Release.Manifest
 			return c.record(ctx, amended)
 		}
+		refusal = err
 	}
 	wait, err := c.Engine.Apply(ctx, c.scope, m, c.bd)
 	if err == nil && refusal != nil {
 		c.observeObjects(ctx)
-		if objects := c.facts.Objects; objects.KindAppeared || len(objects.Drifted) > 0 || objects.Unapplied > 0 {
+		if c.facts.Objects.NeedWrites() {
 			err = refusal
 		}
 	}
 	return c.await(ctx, wait, err)
-}
-
-// amend stores a manifest that is m but for the optional kinds that have come or gone.
-func (c *reconciliation) amend(ctx context.Context, m *rollout.Manifest) (*rollout.Manifest, error) {
-	bd := c.bd.DeepCopy()
-	return background.Run(ctx, c.scope, background.Job[*rollout.Manifest]{
-		Pool: background.Checks, Name: "amend", Key: fmt.Sprint(bd.Generation, m.Release.Manifest),
-		Work: func(ctx context.Context) (*rollout.Manifest, error) {
-			amended, err := c.Preparer.Amend(ctx, bd, m)
-			if err != nil {
-				return nil, err
-			}
-			if err := c.Engine.Check(ctx, amended, bd.Status.Inventory, &bd.Spec); err != nil {
-				return nil, err
-			}
-			return amended, c.Preparer.Save(ctx, amended)
-		},
-	})
 }
 
 func (c *reconciliation) rollBack(ctx context.Context) release.Result {

@@ -23,9 +23,8 @@ const (
 
 // warn brings the warnings that follow the cluster up to date.
 func (c *reconciliation) warn(ctx context.Context) {
-	status := &c.bd.Status
-	if status.Inventory != nil {
-		c.warnOfKept(ctx, status.Inventory)
+	if inventory := c.bd.Status.Inventory; inventory != nil {
+		c.warnOfKept(ctx, inventory)
 	}
 	switch restore := c.facts.Results[release.Restore]; {
 	case restore.Inconclusive():
@@ -55,20 +54,12 @@ func (c *reconciliation) warnOfKept(ctx context.Context, inventory *v1alpha1.Inv
 	c.setWarnings(keptPrefix, messages)
 }
 
-// setWarnings replaces the warnings that begin with prefix. They come first, in a stable order.
+// setWarnings replaces the warnings that begin with prefix, and puts them first.
 func (c *reconciliation) setWarnings(prefix string, messages []string) {
-	var old, wanted []string
-	others := slices.DeleteFunc(slices.Clone(c.bd.Status.Warnings), func(warning string) bool {
-		if strings.HasPrefix(warning, prefix) {
-			old = append(old, warning)
-			return true
-		}
-		return false
-	})
+	var wanted []string
 	for _, message := range messages {
 		wanted = append(wanted, prefix+message)
 	}
-	if wanted = printable.Findings(wanted); !slices.Equal(old, wanted) {
-		c.bd.Status.Warnings = append(wanted, others...)
-	}
+	others := slices.DeleteFunc(c.bd.Status.Warnings, func(warning string) bool { return strings.HasPrefix(warning, prefix) })
+	c.bd.Status.Warnings = append(printable.Findings(wanted), others...)
 }

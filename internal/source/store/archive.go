@@ -101,6 +101,9 @@ func addFile(archive *zip.Writer, fsys fs.FS, name string, buffer []byte) error 
 	return err
 }
 
+// Digest names content that has no digest of its source's: a bundle that a catalog carries inline.
+func (a Archive) Digest() string { return "sha256:" + checksum(a) }
+
 // Files opens the archive.
 func (a Archive) Files() (fs.FS, error) {
 	files, err := zip.NewReader(bytes.NewReader(a), int64(len(a)))

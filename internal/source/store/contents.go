@@ -12,13 +12,10 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 )
 
-// Contents has each digest of which an owner has a chunk, and says whether it has them all.
-// What a later release of Waybill stored is left out.
-type Contents map[string]bool
-
-// ContentsOf takes the metadata of one owner's Secrets.
-func ContentsOf(chunks []metav1.PartialObjectMetadata) Contents {
-	contents, found := Contents{}, map[string]int{}
+// ContentsOf takes the metadata of one owner's Secrets. It returns each digest of which there is
+// a chunk, and says whether all are there. What a later release of Waybill stored is left out.
+func ContentsOf(chunks []metav1.PartialObjectMetadata) map[string]bool {
+	contents, found := map[string]bool{}, map[string]int{}
 	for i := range chunks {
 		if chunk := &chunks[i]; formatOf(chunk) <= format {
 			digest := chunk.Annotations[v1alpha1.StoreDigestKey]
@@ -27,12 +24,6 @@ func ContentsOf(chunks []metav1.PartialObjectMetadata) Contents {
 		}
 	}
 	return contents
-}
-
-// Contents asks the API server what is stored for an owner.
-func (s *Store) Contents(ctx context.Context, owner string) (Contents, error) {
-	chunks, err := s.list(ctx, owner)
-	return ContentsOf(chunks), err
 }
 
 func (s *Store) list(ctx context.Context, owner string) ([]metav1.PartialObjectMetadata, error) {

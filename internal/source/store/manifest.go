@@ -2,10 +2,9 @@ package store
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"io/fs"
-	"strings"
+	"maps"
+	"slices"
 	"testing/fstest"
 )
 
@@ -16,12 +15,14 @@ const (
 )
 
 // ManifestDigest is the digest that an encoded manifest is stored under.
-func ManifestDigest(data []byte) string {
-	return fmt.Sprintf("%ssha256:%x", manifestPrefix, sha256.Sum256(data))
-}
+func ManifestDigest(data []byte) string { return manifestPrefix + "sha256:" + checksum(data) }
 
-// IsManifest reports whether a digest is a manifest's.
-func IsManifest(digest string) bool { return strings.HasPrefix(digest, manifestPrefix) }
+// Manifests asks the API server for the digests of an owner's manifests, in order.
+func (s *Store) Manifests(ctx context.Context, owner string) ([]string, error) {
+	chunks, err := s.list(ctx, owner)
+	digests := slices.Sorted(maps.Keys(ContentsOf(chunks)))
+	return slices.DeleteFunc(digests, func(digest string) bool { return kindOf(digest) != "manifest" }), err
+}
 
 // PutManifest stores an encoded manifest, and returns its digest.
 func (s *Store) PutManifest(ctx context.Context, owner string, data []byte) (string, error) {

@@ -14,8 +14,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-
-	"sigs.k8s.io/controller-runtime/pkg/log"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
@@ -154,7 +154,6 @@ func (s *Store) chunk(ctx context.Context, owner, digest string, i int) (*corev1
 // Prune deletes all bundles of an owner but those with the digests in keep, and
 // those in a later format: only the release that wrote one knows what needs it.
 func (s *Store) Prune(ctx context.Context, owner string, keep ...string) error {
-	owned := labels.SelectorFromValidatedSet(labels.Set{v1alpha1.StoreOwnerKey: shortHash(owner)})
 	chunks, err := s.list(ctx, owner)
 	if err != nil {
 		return err
@@ -168,13 +167,13 @@ func (s *Store) Prune(ctx context.Context, owner string, keep ...string) error {
 			spared = append(spared, chunk.Labels[v1alpha1.StoreDigestKey])
 		}
 	}
-	doomed := owned
+	doomed := labels.SelectorFromValidatedSet(labels.Set{v1alpha1.StoreOwnerKey: shortHash(owner)})
 	if len(spared) > 0 {
 		others, err := labels.NewRequirement(v1alpha1.StoreDigestKey, selection.NotIn, spared)
 		if err != nil {
 			return err
 		}
-		doomed = owned.Add(*others)
+		doomed = doomed.Add(*others)
 	}
 	log.FromContext(ctx).Info("Deleting what is stored and not needed", "installation", owner)
 	err = s.client.DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(s.namespace), client.MatchingLabelsSelector{Selector: doomed})
@@ -195,7 +194,7 @@ func chunkName(owner, digest string, i int) string {
 }
 
 func kindOf(digest string) string {
-	if IsManifest(digest) {
+	if strings.HasPrefix(digest, manifestPrefix) {
 		return "manifest"
 	}
 	return "bundle"
