@@ -112,19 +112,19 @@ func TestNoStrangerTakesThePlaceOfALostCatalog(t *testing.T) {
 
 func TestFirstInstallWhoseCatalogIsDeleted(t *testing.T) {
 	t.Parallel()
-	bundles := chain("midway", "1.0.0", "2.0.0")
+	bundles := chain("unfinished", "1.0.0", "2.0.0")
 	bundles[0].State = controlplane.StateStuck
-	own := env.Catalog(t, "midway", bundles[0])
-	op := harness.NewOperator("midway", "", "midway", "midway-stranger")
+	own := env.Catalog(t, "unfinished", bundles[0])
+	op := harness.NewOperator("unfinished", "", "unfinished", "midway-stranger")
 	env.Create(t, op)
-	awaitImage(t, "midway", "1.0.0")
+	awaitImage(t, "unfinished", "1.0.0")
 	env.Catalog(t, "midway-stranger", bundles[1])
 
 	env.Delete(t, own)
 	env.AwaitReason(t, op, "Resolved", v1alpha1.ReasonCatalogUnavailable)
-	report(t, "midway", controlplane.StateReady)
+	report(t, "unfinished", controlplane.StateReady)
 	env.AwaitRow(t, op, "Unknown@1 1.0.0 | True@1 1.0.0 | True | - | Current")
-	assert.Equal(t, "midway", op.Status.InstalledCatalog)
+	assert.Equal(t, "unfinished", op.Status.InstalledCatalog)
 }
 
 func TestRenamedCatalogIsFollowed(t *testing.T) {
