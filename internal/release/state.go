@@ -68,10 +68,10 @@ func GivenUp(bd *v1alpha1.BundleDeployment) bool {
 // Failed reports whether the release that bd's spec asks for was refused, has failed, or was rolled back.
 func Failed(bd *v1alpha1.BundleDeployment) bool {
 	hash := SpecHash(&bd.Spec)
-	if request := requestOf(&bd.Status); request != nil && request.Hash == hash {
+	request, rollout := requestAndRollout(&bd.Status)
+	if request != nil && request.Hash == hash {
 		return request.State == v1alpha1.RequestRefused
 	}
-	rollout := rolloutOf(&bd.Status)
 	return rollout != nil && rollout.Hash == hash && (rollout.State == v1alpha1.RolloutFailed || isRollback(rollout.State))
 }
 
