@@ -39,10 +39,11 @@ func (p *Preparer) read(ctx context.Context, owner, digest string) (*rollout.Man
 	} else if err != nil {
 		return nil, fault.API(err, "reading the stored manifest")
 	}
-	m, err := rollout.DecodeManifest(owner, data)
+	m, done, err := decode(ctx, owner, data)
 	if err != nil {
 		return nil, err
 	}
+	done()
 	m.Release.Manifest = digest
 	return m, nil
 }
@@ -68,11 +69,7 @@ func (p *Preparer) Inherited(ctx context.Context, owner string) (found []*rollou
 }
 
 // inherited returns the manifest that an earlier BundleDeployment stored for the wanted release, or nil.
-func (p *Preparer) inherited(ctx context.Context, bd *v1alpha1.BundleDeployment, wanted *v1alpha1.Release) (*rollout.Manifest, error) {
-	owner := release.Installation(bd)
-	if release.LostDigest(bd) == "" && p.Engine.Occupied(ctx, owner) == "" {
-		return nil, nil // A first install need not ask.
-	}
+func (p *Preparer) inherited(ctx context.Context, owner string, wanted *v1alpha1.Release) (*rollout.Manifest, error) {
 	found, err := p.Inherited(ctx, owner)
 	for _, m := range found {
 		if release.Same(m.Release, wanted) {

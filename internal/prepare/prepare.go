@@ -89,10 +89,12 @@ func (p *Preparer) Render(ctx context.Context, bd *v1alpha1.BundleDeployment, b 
 	var stored *rollout.Manifest
 	switch {
 	case release.Same(wanted, installed):
+		done() // Reading a manifest may need the same room.
 		wanted.Manifest = installed.Manifest
 		stored, err = p.stored(ctx, owner, wanted)
-	case bd.Status.Inventory == nil:
-		stored, err = p.inherited(ctx, bd, wanted)
+	case bd.Status.Inventory == nil && (release.LostDigest(bd) != "" || p.Engine.Occupied(ctx, owner) != ""):
+		done()
+		stored, err = p.inherited(ctx, owner, wanted)
 	}
 	if stored != nil || err != nil {
 		return stored, err

@@ -26,11 +26,8 @@ func (p *Preparer) Prepare(ctx context.Context, bd *v1alpha1.BundleDeployment, b
 	if err := p.Engine.Check(ctx, m, rollout.InventoryForRollout(bd), &bd.Spec); err != nil {
 		return nil, err
 	}
-	isStored := func(known *v1alpha1.Release) bool { return known != nil && known.Digest == b.Digest }
-	if !isStored(bd.Status.Installed) && !isStored(release.Target(bd)) {
-		if err := p.Store.Put(ctx, m.Owner, b.Digest, b.Archive); err != nil {
-			return nil, fault.API(err, "storing the bundle")
-		}
+	if err := p.Store.Put(ctx, m.Owner, b.Digest, b.Archive); err != nil {
+		return nil, fault.API(err, "storing the bundle")
 	}
 	return m, p.save(ctx, m)
 }

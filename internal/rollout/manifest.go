@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -24,6 +25,8 @@ type Manifest struct {
 	// Awaited are the kinds, as group/version/Kind, that rendering asked about and the cluster lacked.
 	Awaited []string
 
+	// Values is about how many its objects have.
+	Values int
 	// Stored is set if it was read from the store.
 	Stored bool
 
@@ -57,6 +60,7 @@ func (m *Manifest) index() error {
 			return fmt.Errorf("encoding %s: %w", o.key, err)
 		}
 		o.content = shorthash.Of(data)
+		m.Values += CountValues(data)
 		if m.certificate(o.Certificate) == nil {
 			o.Certificate = "" // Someone else provides it.
 		}
@@ -65,6 +69,11 @@ func (m *Manifest) index() error {
 		}
 	}
 	return nil
+}
+
+// CountValues is about how many values there are in JSON. Text with commas or brackets counts for too many.
+func CountValues(data []byte) int {
+	return bytes.Count(data, []byte(",")) + bytes.Count(data, []byte("{")) + bytes.Count(data, []byte("["))
 }
 
 func newObject(rendered bundle.Object) *object {

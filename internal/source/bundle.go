@@ -46,6 +46,9 @@ func acquire(ctx context.Context, room *semaphore.Weighted, weight int64) (done 
 	return sync.OnceFunc(func() { room.Release(weight) }), nil
 }
 
+// ReserveLarge waits for the room in memory that one large bundle takes. Do not call it again, nor Parse, before done.
+func ReserveLarge(ctx context.Context) (done func(), _ error) { return acquire(ctx, parsingLarge, 1) }
+
 // Reserve is called before Parse, by a caller that keeps the rendered objects while it checks them
 // against the cluster. That may be slow, so only huge bundles wait for each other, until done is called.
 func (b *Bundle) Reserve(ctx context.Context) (done func(), _ error) {
@@ -64,7 +67,7 @@ func (b *Bundle) Parse(ctx context.Context) (_ *bundle.Bundle, done func(), err 
 	if b.size <= smallBytes {
 		done, err = acquire(ctx, parsingSmall, b.size)
 	} else {
-		done, err = acquire(ctx, parsingLarge, 1)
+		done, err = ReserveLarge(ctx)
 	}
 	if err != nil {
 		return nil, nil, err

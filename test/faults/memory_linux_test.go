@@ -17,8 +17,8 @@ import (
 	"github.com/waybill-dev/waybill/test/harness"
 )
 
-// hugeBundle has just under a million values. Its last object is of a kind that no
-// cluster serves, so that it is parsed and rendered in full, and none of it is applied.
+// hugeBundle has just under a million values. The API server rejects the first object to be
+// applied, so that it is parsed, checked and stored in full, and its rollout then stays stuck.
 func hugeBundle() string {
 	var text strings.Builder
 	for i := range 66 {
@@ -27,7 +27,7 @@ func hugeBundle() string {
 			fmt.Fprintf(&text, "  k%d: v\n", key)
 		}
 	}
-	return text.String() + "---\n{apiVersion: absent.example.com/v1, kind: Absent, metadata: {name: a}}\n"
+	return text.String() + "---\n{apiVersion: v1, kind: Namespace, metadata: {name: huge}, spec: {finalizers: [not valid]}}\n"
 }
 
 func TestSixHugeBundlesTakeAtMostTwiceTheMemoryOfOne(t *testing.T) {
@@ -48,7 +48,7 @@ func TestSixHugeBundlesTakeAtMostTwiceTheMemoryOfOne(t *testing.T) {
 		defer controller.Kill()
 		for _, d := range deployments {
 			env.Await(t, d, func() bool {
-				return strings.Contains(harness.Condition(d.Status.Conditions, v1alpha1.ConditionReady).Message, "Absent")
+				return strings.Contains(harness.Condition(d.Status.Conditions, v1alpha1.ConditionReady).Message, "rejects Namespace huge")
 			})
 		}
 		proc, err := procfs.NewProc(controller.PID())

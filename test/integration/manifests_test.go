@@ -126,7 +126,7 @@ func TestManifestFromABackupIsUsed(t *testing.T) {
 }
 
 func TestAnotherNameTakesOverAnInstallation(t *testing.T) {
-	const pkg = "renamed"
+	const pkg = "handed-over"
 	published := env.Publish(t, pkg, chain(pkg, "1.0.0")...)
 	source := v1alpha1.Source{Image: &v1alpha1.ImageSource{Ref: published.Bundles[0].Image}}
 	first, second := alone(pkg, source), alone("successor", source)
@@ -136,7 +136,7 @@ func TestAnotherNameTakesOverAnInstallation(t *testing.T) {
 	before := awaitImage(t, pkg, "1.0.0")
 
 	env.Create(t, second)
-	assert.Contains(t, env.AwaitReason(t, second, "Stalled", v1alpha1.ReasonCollision), "BundleDeployment renamed has the installation")
+	assert.Contains(t, env.AwaitReason(t, second, "Stalled", v1alpha1.ReasonCollision), "BundleDeployment handed-over has the installation")
 	env.Delete(t, first)
 	env.AwaitReason(t, second, "Ready", v1alpha1.ReasonReady)
 	after := awaitImage(t, pkg, "1.0.0")
@@ -196,4 +196,18 @@ func TestUnreadableConfigMapsAreReported(t *testing.T) {
 	env.Edit(t, bd, func() { bd.Spec.Source.ConfigMaps[0].Name = "elsewhere" })
 	assert.Contains(t, env.AwaitReason(t, bd, "Ready", v1alpha1.ReasonSourceNotFound), "elsewhere")
 	assert.NotNil(t, bd.Status.Installed)
+}
+
+func TestDamagedManifestIsStoredAgainWhenItIsNeeded(t *testing.T) {
+	t.Parallel()
+	const pkg = "damaged"
+	install(t, chain(pkg, "1.0.0"))
+	secret := &awaitStored(t, pkg, 2)[1]
+	require.EqualValues(t, "waybill.dev/manifest", secret.Type)
+	intact := string(secret.Data["chunk"])
+	env.Edit(t, secret, func() { secret.Data["chunk"] = []byte("noise") })
+
+	env.Delete(t, workload(pkg))
+	awaitImage(t, pkg, "1.0.0")
+	env.Await(t, secret, func() bool { return string(secret.Data["chunk"]) == intact })
 }

@@ -82,7 +82,7 @@ func TestOnlyARetryRepeatsARolledBackRelease(t *testing.T) {
 }
 
 func TestWorkloadThatIsDeletedBeforeItsUpgradeIsUnhealthy(t *testing.T) {
-	const pkg = "vanished"
+	const pkg = "pulled-away"
 	var upgrading atomic.Bool
 	env.Restart(t, refusing(func(r *http.Request) bool {
 		return upgrading.Load() && r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/deployments/"+pkg) && !r.URL.Query().Has("dryRun")

@@ -79,13 +79,19 @@ func (c *reconciliation) prepare(ctx context.Context) release.Result {
 		return release.Result{Err: err}
 	}
 	bd := c.bd.DeepCopy()
-	m, err := background.Run(ctx, c.scope, background.Job[*rollout.Manifest]{
+	held, err := background.Run(ctx, c.scope, background.Job[*prepare.Held]{
 		Pool: background.Checks, Name: "prepare", Key: fmt.Sprint(bd.UID, bd.Generation, b.Digest, release.Name(bd.Status.Installed)),
-		Work: func(ctx context.Context) (*rollout.Manifest, error) { return c.Preparer.Prepare(ctx, bd, b) },
+		Work: func(ctx context.Context) (*prepare.Held, error) { return prepare.Hold(c.Preparer.Prepare(ctx, bd, b)) },
 	})
 	if err != nil {
 		return release.Result{Err: err}
 	}
+	m, done, err := held.Open(ctx)
+	if err != nil {
+		return release.Result{Err: err}
+	}
+	defer done()
+	background.Seed(c.scope, c.manifestJob(m.Release), held)
 	inventory := rollout.InventoryForRollout(c.bd)
 	if !slices.Contains(inventory.Stored, b.Digest) {
 		inventory.Stored = append(inventory.Stored, b.Digest)
@@ -99,26 +105,42 @@ func (c *reconciliation) record(ctx context.Context, m *rollout.Manifest) releas
 	log.FromContext(ctx).Info("Recording a release", "release", release.Name(m.Release), "manifest", m.Release.Manifest)
 	m.Record(c.bd.Status.Inventory)
 	c.bd.Status.Warnings = printable.Findings(m.Rendered.Warnings)
-	background.Seed(c.scope, c.manifestJob(m.Release), m)
 	return release.Result{Release: m.Release.DeepCopy()}
 }
 
 // manifestJob reads the manifest of one of the BundleDeployment's releases.
-func (c *reconciliation) manifestJob(of *v1alpha1.Release) background.Job[*rollout.Manifest] {
+func (c *reconciliation) manifestJob(of *v1alpha1.Release) background.Job[*prepare.Held] {
 	bd, of := c.bd.DeepCopy(), of.DeepCopy()
 	lost := slices.Contains(c.facts.Stored.Missing, of.Manifest) // What is rendered in its place serves only until it is back.
-	return background.Job[*rollout.Manifest]{
+	return background.Job[*prepare.Held]{
 		Pool: background.Pulls, Name: fmt.Sprint("manifest ", of.Hash, of.Digest), Key: fmt.Sprint(of.Manifest, lost), Keep: true,
-		Work: func(ctx context.Context) (*rollout.Manifest, error) { return c.Preparer.Manifest(ctx, bd, of) },
+		Work: func(ctx context.Context) (*prepare.Held, error) {
+			m, err := c.Preparer.Manifest(ctx, bd, of)
+			if err == nil && !m.Stored && !lost {
+				// Its Secrets are all there, so one is damaged. If it cannot be replaced, CheckSame says why.
+				_, _ = c.Preparer.Restore(ctx, bd, of)
+			}
+			return prepare.Hold(m, err)
+		},
 	}
+}
+
+// manifest may return background.ErrRunning. Call done when the manifest has been used.
+func (c *reconciliation) manifest(ctx context.Context, of *v1alpha1.Release) (_ *rollout.Manifest, done func(), _ error) {
+	held, err := background.Run(ctx, c.scope, c.manifestJob(of))
+	if err != nil {
+		return nil, nil, err
+	}
+	return held.Open(ctx)
 }
 
 func (c *reconciliation) apply(ctx context.Context) release.Result {
 	current := release.Current(c.bd)
-	m, err := background.Run(ctx, c.scope, c.manifestJob(current))
+	m, done, err := c.manifest(ctx, current)
 	if err != nil {
 		return release.Result{Err: err}
 	}
+	defer done()
 	// Whatever stands in the way of some objects, the others are still kept up.
 	refusal := prepare.CheckSame(c.bd, m)
 	if refusal == nil && c.Engine.KindsChanged(ctx, m) {
@@ -144,14 +166,15 @@ func (c *reconciliation) apply(ctx context.Context) release.Result {
 }
 
 func (c *reconciliation) rollBack(ctx context.Context) release.Result {
-	m, err := background.Run(ctx, c.scope, c.manifestJob(c.bd.Status.Installed))
-	if err == nil {
-		err = prepare.CheckSame(c.bd, m)
-	}
-	if err == nil {
-		err = c.Engine.CheckRollback(ctx, m)
-	}
+	m, done, err := c.manifest(ctx, c.bd.Status.Installed)
 	if err != nil {
+		return release.Result{Err: err}
+	}
+	defer done()
+	if err := prepare.CheckSame(c.bd, m); err != nil {
+		return release.Result{Err: err}
+	}
+	if err := c.Engine.CheckRollback(ctx, m); err != nil {
 		return release.Result{Err: err}
 	}
 	rollout.FreezeCRDs(c.bd.Status.Inventory)
