@@ -49,7 +49,7 @@ func Load(fsys fs.FS) (*Bundle, error) {
 
 // LoadLenient is Load for content that may be installed already. A fault that
 // only makes the bundle get less than it asks for is left for Render to report,
-// which it does unless Options.Admitted is set.
+// which it does unless Options.Accepted is set.
 func LoadLenient(fsys fs.FS) (*Bundle, error) {
 	b, err := load(fsys)
 	if err != nil {

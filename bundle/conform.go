@@ -147,7 +147,8 @@ func (c *conformer) object(value any, info *structInfo) tree {
 		if items, ok := item.([]any); ok && field.listKey != "" {
 			item = c.distinct(items, key, field.listKey)
 		}
-		if object[key] = item; item == nil || field.omitZero && isZero(item) {
+		object[key] = item
+		if item == nil || field.omitZero && isZero(item) {
 			delete(object, key)
 		}
 	}
@@ -277,7 +278,8 @@ func plain(value any) any {
 		}
 	case tree:
 		for key, item := range v {
-			if v[key] = plain(item); item == nil {
+			v[key] = plain(item)
+			if item == nil {
 				delete(v, key)
 			}
 		}

@@ -53,7 +53,8 @@ func readManifests(fsys fs.FS, budget *yamldoc.Budget) ([]*manifestFile, error) 
 			break
 		}
 		group.Go(func() error {
-			if file.err = file.read(fsys, budget); file.err != nil {
+			file.err = file.read(fsys, budget)
+			if file.err != nil {
 				failed.Store(true)
 			}
 			return file.err

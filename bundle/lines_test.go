@@ -27,7 +27,7 @@ func TestBundleTextStartsNoLineInAnError(t *testing.T) {
 func TestInstalledObjectKeepsANameWithALineBreak(t *testing.T) {
 	b, err := bundle.LoadLenient(plain(`{kind: Role, metadata: {name: "a\nb"}}`))
 	require.NoError(t, err)
-	r, err := b.Render(bundle.Options{Namespace: installNamespace, Admitted: true})
+	r, err := b.Render(bundle.Options{Namespace: installNamespace, Accepted: true})
 	require.NoError(t, err)
 	assert.Equal(t, "a\nb", only(t, r, "Role").GetName())
 }

@@ -153,7 +153,8 @@ func (b *Bundle) Metadata() (*Metadata, error) {
 		Warnings:       slices.Clone(b.declared.warnings),
 	}
 	for channel := range strings.SplitSeq(b.declared.annotation("channels"), ",") {
-		if channel = strings.TrimSpace(channel); channel != "" && !slices.Contains(m.Channels, channel) {
+		channel = strings.TrimSpace(channel)
+		if channel != "" && !slices.Contains(m.Channels, channel) {
 			m.Channels = append(m.Channels, channel)
 		}
 	}

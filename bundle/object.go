@@ -23,9 +23,9 @@ type Options struct {
 	Patches []v1alpha1.Patch
 	// Version is what a patch's versions are held against. The default is the bundle's own.
 	Version string
-	// Admitted is set for a release that is installed or being rolled out. It
+	// Accepted is set for a release that is installed or being rolled out. It
 	// gives the objects that it always gave, even if it would now be refused.
-	Admitted bool
+	Accepted bool
 	// Scope is the cluster's answer on a kind, or nil where there is no
 	// cluster. Render asks only about kinds that decide its result, and never
 	// about those that the bundle defines.

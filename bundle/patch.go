@@ -21,10 +21,10 @@ func (r *renderer) applyPatches() error {
 		if _, err := parsePatch(patch); err != nil {
 			return fmt.Errorf("%s: %w", patchField(i), err)
 		}
-		if err := checkNextLine([]byte(patch.Patch)); err != nil && !r.Admitted {
+		if err := checkNextLine([]byte(patch.Patch)); err != nil && !r.Accepted {
 			return fmt.Errorf("%s: %w", patchField(i), err)
 		}
-		if err := yamldoc.CheckRepeatedKeys([]byte(patch.Patch)); err != nil && !r.Admitted {
+		if err := yamldoc.CheckRepeatedKeys([]byte(patch.Patch)); err != nil && !r.Accepted {
 			return fmt.Errorf("%s: %w", patchField(i), err)
 		}
 		applies, err := patchApplies(patch, r.Version)
@@ -91,7 +91,7 @@ func (r *renderer) applyPatch(index int, patch v1alpha1.Patch) error {
 		next, err := r.patched(m, index, patch)
 		if err == nil {
 			r.awaited[i] = next
-		} else if !r.Admitted {
+		} else if !r.Accepted {
 			return err
 		}
 	}
@@ -104,7 +104,7 @@ func (r *renderer) applyPatch(index int, patch v1alpha1.Patch) error {
 
 // unmatched reports that a patch, or a part of it, has nothing to change. present is what it could have named.
 func (r *renderer) unmatched(patch v1alpha1.Patch, message string, present []string) error {
-	if patch.Optional || r.Admitted {
+	if patch.Optional || r.Accepted {
 		r.warn(message)
 		return nil
 	}

@@ -156,7 +156,7 @@ func TestSlipThatWouldCostAPartOfAPatch(t *testing.T) {
 		options := bundle.Options{Namespace: installNamespace, Patches: []v1alpha1.Patch{p}}
 		_, err := b.Render(options)
 		assert.ErrorContains(t, err, want)
-		options.Admitted = true
+		options.Accepted = true
 		_, err = b.Render(options)
 		assert.NoError(t, err, want)
 	}

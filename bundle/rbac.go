@@ -42,7 +42,8 @@ func (r *renderer) grantEach(purpose string, permissions []olm.StrategyDeploymen
 			}
 		}
 		name := uniqueName(r.Name, account, purpose)
-		if entries[account]++; entries[account] > 1 {
+		entries[account]++
+		if entries[account] > 1 {
 			name = uniqueName(r.Name, account, purpose, fmt.Sprint(entries[account]))
 		}
 		for _, namespace := range namespaces {

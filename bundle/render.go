@@ -47,7 +47,7 @@ func identify(u *unstructured.Unstructured) identity {
 // Render returns the bundle's objects. The same options give the same result,
 // which shares nothing with the Bundle or with another result.
 func (b *Bundle) Render(options Options) (*Rendered, error) {
-	if b.refusal != nil && !options.Admitted {
+	if b.refusal != nil && !options.Accepted {
 		return nil, b.refusal
 	}
 	r := &renderer{
@@ -101,7 +101,7 @@ func (r *renderer) addShipped() error {
 			continue
 		}
 		if earlier := r.objects[identify(m.Unstructured)]; earlier != nil && !reflect.DeepEqual(earlier.tree(), m.tree()) {
-			if r.csv == nil || !r.Admitted {
+			if r.csv == nil || !r.Accepted {
 				return m.errorf("%s defines it differently: remove one of the two", earlier.file)
 			}
 			r.warn(m.sayf("replaces the one in %s", earlier.file))
@@ -165,9 +165,9 @@ func (r *renderer) add(m *manifest) error {
 }
 
 // refuse returns err, which may be nil and says that something asked for would
-// be dropped. For a release that was admitted with that fault, it is a warning.
+// be dropped. For a release that was accepted with that fault, it is a warning.
 func (r *renderer) refuse(err error) error {
-	if err != nil && r.Admitted {
+	if err != nil && r.Accepted {
 		r.warn(err.Error())
 		return nil
 	}

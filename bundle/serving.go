@@ -72,7 +72,8 @@ func (r *renderer) addService(deployment *manifest, to endpoint) (service *manif
 		r.warn(shipped.sayf("replaced by the certificate for Service %s", to.service))
 		delete(r.objects, identify(shipped.Unstructured))
 	}
-	if service = r.local(kindService, to.service); service == nil {
+	service = r.local(kindService, to.service)
+	if service == nil {
 		if service, err = r.generate(kindService.WithVersion("v1"), r.Namespace, to.service, &corev1.Service{}); err != nil {
 			return nil, err
 		}
@@ -200,7 +201,8 @@ func (r *renderer) certificateUsedBy(m *manifest) string {
 			secrets = append(secrets, r.secrets[text(service, "name")])
 		}
 	}
-	if secrets = slices.Compact(secrets); len(secrets) == 1 && secrets[0] != "" {
+	secrets = slices.Compact(secrets)
+	if len(secrets) == 1 && secrets[0] != "" {
 		return secrets[0]
 	}
 	r.warn(m.sayf("asks for OpenShift's service CA, which this cluster lacks"))

@@ -83,7 +83,8 @@ func keep(t tree, key string, wanted func(tree) bool) {
 			kept = append(kept, item)
 		}
 	}
-	if t[key] = kept; kept == nil {
+	t[key] = kept
+	if kept == nil {
 		delete(t, key)
 	}
 }

@@ -94,7 +94,8 @@ func validateRole(m *manifest) error {
 		for key := range rule {
 			combinations = min(combinations*max(len(list(rule, key)), 1), maxRights+1)
 		}
-		if rights += combinations; rights > maxRights {
+		rights += combinations
+		if rights > maxRights {
 			return fmt.Errorf("its rules exceed the limit of %d combinations of verb, group, resource and name", maxRights)
 		}
 	}

@@ -49,7 +49,8 @@ func walk(fsys fs.FS, root string) (files []*manifestFile, strays []string, err 
 			return fmt.Errorf("%s: is a pipe, a socket or a device: put a file there, or remove it", name)
 		}
 		files = append(files, &manifestFile{name: name})
-		if size += info.Size(); size > maxBytes || len(files) > maxFiles {
+		size += info.Size()
+		if size > maxBytes || len(files) > maxFiles {
 			return fmt.Errorf("%s: the manifests exceed the limit of %d files and %d MiB", name, maxFiles, maxBytes>>20)
 		}
 		return nil

@@ -124,7 +124,8 @@ func (l *loader) readFile(ctx context.Context, path string) error {
 func (l *loader) add(document []byte, path string, line int) {
 	s := &source{file: path, line: line, document: sha256.Sum256(document)}
 	l.sources = append(l.sources, s)
-	if s.blob = l.known[s.document]; s.blob == nil {
+	s.blob = l.known[s.document]
+	if s.blob == nil {
 		own := bytes.Clone(document)
 		l.parsers.Go(func() error {
 			s.blob, _ = parseBlob(own)

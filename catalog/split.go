@@ -118,7 +118,8 @@ func yamlLength(data []byte) int {
 		if found < 0 {
 			return len(data)
 		}
-		if i += found; startsDocument(data, i) {
+		i += found
+		if startsDocument(data, i) {
 			return i
 		}
 	}
@@ -145,7 +146,8 @@ func jsonLength(data []byte) int {
 			}
 			depth++
 		case c == '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + 1
 			}
 		}

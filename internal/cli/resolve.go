@@ -157,7 +157,8 @@ func nameInEdges(pkg *catalog.Package, version string) string {
 		for _, entry := range channel.Entries {
 			for _, name := range append([]string{entry.Replaces}, entry.Skips...) {
 				rest, found := strings.CutSuffix(name, version)
-				if rest = strings.TrimSuffix(rest, "v"); found && strings.TrimRight(rest, ".-") != rest {
+				rest = strings.TrimSuffix(rest, "v")
+				if found && strings.TrimRight(rest, ".-") != rest {
 					return name
 				}
 			}
@@ -254,7 +255,8 @@ func (a *resolveAnswer) print(w io.Writer, installed *resolver.Choice) error {
 	}
 	dependencies := make([]string, len(a.Dependencies))
 	for i, d := range a.Dependencies {
-		if dependencies[i] = d.Package + " " + d.Version; d.Installed {
+		dependencies[i] = d.Package + " " + d.Version
+		if d.Installed {
 			dependencies[i] += " (installed)"
 		}
 	}

@@ -65,9 +65,9 @@ func (s *statusCommand) all(ctx context.Context) error {
 	}
 	switch {
 	case s.format.structured():
-		deployments, err := s.client.BundleDeployments(ctx)
+		bundleDeployments, err := s.client.BundleDeployments(ctx)
 		s.warnOfDeployments(err)
-		return s.format.write(s.stdout, report.List[report.Operator]{Items: report.OnOperators(operators, deployments)})
+		return s.format.write(s.stdout, report.List[report.Operator]{Items: report.OnOperators(operators, bundleDeployments)})
 	case len(operators) == 0:
 		fmt.Fprintln(s.stderr, "There are no Operators. 'waybill search' lists the packages that can be installed.")
 	default:

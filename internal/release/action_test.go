@@ -83,7 +83,8 @@ func (s *scene) String() string {
 	}
 	parts := []string{strings.Join(s.did, " "), Name(status.Installed), request, rollout}
 	for i, part := range parts {
-		if parts[i] = strings.Join(strings.Fields(part), " "); parts[i] == "" {
+		parts[i] = strings.Join(strings.Fields(part), " ")
+		if parts[i] == "" {
 			parts[i] = "-"
 		}
 	}

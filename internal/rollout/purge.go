@@ -96,7 +96,7 @@ func (r removal) purgeDefinitions(ctx context.Context, all []held) (Wait, error)
 	if wait, err := r.purgeResources(ctx, "purge what is left", all); err != nil || wait.Message != "" {
 		return wait, err
 	}
-	doomed := slices.DeleteFunc(slices.Clone(all), func(o held) bool { return !r.purgeable(o) })
-	_, err := r.delete(ctx, deletion{objects: doomed})
-	return r.lingering(ctx, doomed), err
+	definitions := slices.DeleteFunc(slices.Clone(all), func(o held) bool { return !r.purgeable(o) })
+	_, err := r.delete(ctx, deletion{objects: definitions})
+	return r.lingering(ctx, definitions), err
 }

@@ -60,7 +60,8 @@ func (e *Engine) find(ctx context.Context, inventory *v1alpha1.Inventory, select
 		if en := &inventory.Objects[i]; selected(en) {
 			at := locate(en)
 			o, readErr := e.live.Get(ctx, at.Key, at.Version)
-			if err = cmp.Or(err, fault.API(readErr, "reading %s", at.Key)); o != nil {
+			err = cmp.Or(err, fault.API(readErr, "reading %s", at.Key))
+			if o != nil {
 				found = append(found, held{o, at.Version})
 			}
 		}

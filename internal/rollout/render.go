@@ -43,7 +43,7 @@ func (e *Engine) Render(ctx context.Context, owner string, rel *v1alpha1.Release
 		Workloads:       settings.Workloads,
 		Patches:         settings.Patches,
 		Version:         rel.Version,
-		Admitted:        options.Accepted,
+		Accepted:        options.Accepted,
 		Image:           image,
 		Scope: func(gvk schema.GroupVersionKind) (namespaced, served bool) {
 			namespaced, served, err := e.scopeOf(ctx, gvk, options.KindsOf)

@@ -24,7 +24,8 @@ func versionsOf(crd *object) (names []string, storage string) {
 	for _, item := range versions {
 		version, _ := item.(map[string]any)
 		name, _ := version["name"].(string)
-		if names = append(names, name); version["storage"] == true {
+		names = append(names, name)
+		if version["storage"] == true {
 			storage = name
 		}
 	}

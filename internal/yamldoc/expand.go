@@ -19,7 +19,8 @@ func (e *expander) value(node *yaml.Node, depth int, aliased bool) (any, error) 
 		return nil, fmt.Errorf("line %d: %w", node.Line, errTooDeep)
 	}
 	if aliased {
-		if e.spent += nodeCost + len(node.Value); e.spent > e.allowance {
+		e.spent += nodeCost + len(node.Value)
+		if e.spent > e.allowance {
 			return nil, fmt.Errorf("aliases expand to more than this file's limit of %d KiB: write the values out", e.allowance>>10)
 		}
 	}

@@ -114,7 +114,8 @@ func (b *Budget) check(data []byte) error {
 	if !utf8.Valid(data) {
 		line := 0
 		for text := range bytes.Lines(data) {
-			if line++; !utf8.Valid(text) {
+			line++
+			if !utf8.Valid(text) {
 				break
 			}
 		}

@@ -76,7 +76,8 @@ func useBinary(t *testing.T, wrap func(http.RoundTripper) http.RoundTripper, fla
 			select {
 			case <-p.Exited():
 			default:
-				if p.Kill(); t.Failed() {
+				p.Kill()
+				if t.Failed() {
 					t.Logf("the controller's log ends:\n%s", p.Tail())
 				}
 			}

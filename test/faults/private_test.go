@@ -79,7 +79,8 @@ func (s *transcript) once(t *testing.T, what string) (text string) {
 	harness.Eventually(t, func(context.Context) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if text = s.all.String(); !strings.Contains(s.events.String(), what) {
+		text = s.all.String()
+		if !strings.Contains(s.events.String(), what) {
 			return errors.New("no Event says " + what)
 		}
 		return nil

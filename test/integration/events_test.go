@@ -34,7 +34,8 @@ func TestEventsMarkEachTransitionOnce(t *testing.T) {
 				got = append(got, "and again")
 			}
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			return fmt.Errorf("the events are %q", got)
 		}
 		return nil

@@ -106,7 +106,8 @@ func report(t *testing.T, pkg, state string) {
 	t.Helper()
 	d := workload(pkg)
 	env.Edit(t, d, func() {
-		if d.Annotations[controlplane.StateAnnotation] = state; state == "" {
+		d.Annotations[controlplane.StateAnnotation] = state
+		if state == "" {
 			delete(d.Annotations, controlplane.StateAnnotation)
 		}
 	})

@@ -24,7 +24,8 @@ func mirroredTo(host string) harness.Controller {
 func awaitStored(t *testing.T, owner string, count int) (found []corev1.Secret) {
 	t.Helper()
 	harness.Eventually(t, func(context.Context) error {
-		if found = storedSecrets(t, owner); len(found) != count {
+		found = storedSecrets(t, owner)
+		if len(found) != count {
 			return fmt.Errorf("%d Secrets are stored", len(found))
 		}
 		return nil

@@ -105,7 +105,8 @@ func finishRollout(t *testing.T, pkg string) {
 		s := &d.Status
 		s.ObservedGeneration, s.Replicas, s.UpdatedReplicas, s.ReadyReplicas, s.AvailableReplicas = d.Generation, 1, 1, 1, 1
 		for i := range s.Conditions {
-			if s.Conditions[i].Status = corev1.ConditionTrue; s.Conditions[i].Type == "Progressing" {
+			s.Conditions[i].Status = corev1.ConditionTrue
+			if s.Conditions[i].Type == "Progressing" {
 				s.Conditions[i].Reason = "NewReplicaSetAvailable"
 			}
 		}

@@ -115,7 +115,8 @@ func convert(w http.ResponseWriter, r *http.Request) {
 		var obj map[string]any
 		_ = json.Unmarshal(raw.Raw, &obj)
 		from, to := "size", "length"
-		if obj["apiVersion"] = review.Request.DesiredAPIVersion; strings.HasSuffix(review.Request.DesiredAPIVersion, "/v1") {
+		obj["apiVersion"] = review.Request.DesiredAPIVersion
+		if strings.HasSuffix(review.Request.DesiredAPIVersion, "/v1") {
 			from, to = to, from
 		}
 		if spec, ok := obj["spec"].(map[string]any); ok {

@@ -102,11 +102,11 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), listTimeout)
 	defer cancel()
 	var (
-		operators   v1alpha1.OperatorList
-		deployments v1alpha1.BundleDeploymentList
-		catalogs    v1alpha1.CatalogList
+		operators         v1alpha1.OperatorList
+		bundleDeployments v1alpha1.BundleDeploymentList
+		catalogs          v1alpha1.CatalogList
 	)
-	for _, list := range []client.ObjectList{&operators, &deployments, &catalogs} {
+	for _, list := range []client.ObjectList{&operators, &bundleDeployments, &catalogs} {
 		if err := m.reader.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
 			out <- prometheus.NewInvalidMetric(condition, fmt.Errorf("listing %T: %w", list, err))
 			return
@@ -121,8 +121,8 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	for i := range operators.Items {
 		s.operator(&operators.Items[i])
 	}
-	for i := range deployments.Items {
-		s.bundleDeployment(&deployments.Items[i], certificates[deployments.Items[i].Name])
+	for i := range bundleDeployments.Items {
+		s.bundleDeployment(&bundleDeployments.Items[i], certificates[bundleDeployments.Items[i].Name])
 	}
 	for i := range catalogs.Items {
 		s.catalog(&catalogs.Items[i], polled[catalogs.Items[i].Name])

@@ -62,7 +62,7 @@ func (c *Client) Operators(ctx context.Context) ([]*v1alpha1.Operator, error) {
 
 // BundleDeployments returns all BundleDeployments, by name.
 func (c *Client) BundleDeployments(ctx context.Context) ([]*v1alpha1.BundleDeployment, error) {
-	items, _, err := deployments("").list(ctx, c)
+	items, _, err := bundleDeployments("").list(ctx, c)
 	return items, err
 }
 
@@ -87,7 +87,7 @@ func (c *Client) Operator(ctx context.Context, name string) (*v1alpha1.Operator,
 
 // BundleDeployment returns the one of that name, or nil if there is none.
 func (c *Client) BundleDeployment(ctx context.Context, name string) (*v1alpha1.BundleDeployment, error) {
-	items, _, err := deployments(name).list(ctx, c)
+	items, _, err := bundleDeployments(name).list(ctx, c)
 	if len(items) == 0 {
 		return nil, err
 	}

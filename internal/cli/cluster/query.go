@@ -27,7 +27,7 @@ func operators(name string) query[*v1alpha1.Operator] {
 	return own[*v1alpha1.Operator]("operators", &v1alpha1.OperatorList{}, name)
 }
 
-func deployments(name string) query[*v1alpha1.BundleDeployment] {
+func bundleDeployments(name string) query[*v1alpha1.BundleDeployment] {
 	return own[*v1alpha1.BundleDeployment]("bundledeployments", &v1alpha1.BundleDeploymentList{}, name)
 }
 

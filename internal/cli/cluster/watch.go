@@ -66,7 +66,7 @@ func (c *Client) Watch(ctx context.Context, scope Scope) *Watch {
 	var tried sync.WaitGroup
 	tried.Go(func() { follow(ctx, c, operators(scope.Name), w, &w.snapshot.Operators) })
 	if scope.BundleDeployments {
-		tried.Go(func() { follow(ctx, c, deployments(scope.Name), w, &w.snapshot.BundleDeployments) })
+		tried.Go(func() { follow(ctx, c, bundleDeployments(scope.Name), w, &w.snapshot.BundleDeployments) })
 	}
 	if scope.Catalogs {
 		tried.Go(func() { follow(ctx, c, catalogs(), w, &w.snapshot.Catalogs) })

@@ -111,7 +111,8 @@ func (g *graph) fold() {
 	keep := make([]bool, len(g.Nodes))
 	room := maxNodes
 	for i, n := range g.Nodes {
-		if keep[i] = n.marked() || i == len(g.Nodes)-1; keep[i] {
+		keep[i] = n.marked() || i == len(g.Nodes)-1
+		if keep[i] {
 			room--
 		}
 	}

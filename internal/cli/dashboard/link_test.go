@@ -36,7 +36,8 @@ func (l *link) to(config *rest.Config) *rest.Config {
 func (l *link) set(up bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.down = !up; l.down {
+	l.down = !up
+	if l.down {
 		for _, connection := range l.connections {
 			_ = connection.Close()
 		}

@@ -86,9 +86,9 @@ func OnOperator(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) Operator {
 }
 
 // OnOperators reports on each, the most urgent first and otherwise in the order given.
-func OnOperators(operators []*v1alpha1.Operator, deployments []*v1alpha1.BundleDeployment) []Operator {
-	byName := make(map[string]*v1alpha1.BundleDeployment, len(deployments))
-	for _, bd := range deployments {
+func OnOperators(operators []*v1alpha1.Operator, bundleDeployments []*v1alpha1.BundleDeployment) []Operator {
+	byName := make(map[string]*v1alpha1.BundleDeployment, len(bundleDeployments))
+	for _, bd := range bundleDeployments {
 		byName[bd.Name] = bd
 	}
 	reports := make([]Operator, len(operators))

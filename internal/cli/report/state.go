@@ -93,7 +93,7 @@ func summarize(obj metav1.Object, observed int64, conditions []metav1.Condition)
 		return cmp.Compare(uint(slices.Index(conditionOrder, a.Type)), uint(slices.Index(conditionOrder, b.Type)))
 	})
 
-	state, cause := judge(current)
+	state, cause := stateOf(current)
 	if obj.GetDeletionTimestamp() != nil {
 		state = Deleting
 	}
@@ -105,8 +105,8 @@ func summarize(obj metav1.Object, observed int64, conditions []metav1.Condition)
 	return s
 }
 
-// judge decides the state from the conditions of the current generation.
-func judge(current []metav1.Condition) (State, metav1.Condition) {
+// stateOf decides the state from the conditions of the current generation.
+func stateOf(current []metav1.Condition) (State, metav1.Condition) {
 	get := func(conditionType string) (metav1.Condition, bool) {
 		c := meta.FindStatusCondition(current, conditionType)
 		if c == nil {

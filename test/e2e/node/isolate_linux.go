@@ -58,7 +58,8 @@ func (m *mounts) replaceFolder(path string) {
 
 func (m *mounts) replaceFile(path, content string) {
 	own := filepath.Join(m.dir, path)
-	if m.mkdir(filepath.Dir(own)); m.err == nil {
+	m.mkdir(filepath.Dir(own))
+	if m.err == nil {
 		m.err = os.WriteFile(own, []byte(content+"\n"), 0o644)
 	}
 	m.mount(own, path, "", syscall.MS_BIND, "")

@@ -15,7 +15,7 @@ import (
 
 // Each case is refused as a new release, and may be installed from before that was so.
 // sum is that of the objects that commit 941c964 renders. If it changed, a repair would be a rollout.
-func TestAdmittedReleaseRendersAsItDid(t *testing.T) {
+func TestAcceptedReleaseRendersAsItDid(t *testing.T) {
 	inContainer := func(field string) fstest.MapFS { return operator(sampleCSV + "                " + field) }
 	inWebhook := func(field string) fstest.MapFS { return operator(sampleCSV + sampleWebhook + "    " + field) }
 	shipping := func(manifests ...string) fstest.MapFS { return operator(sampleCSV, manifests...) }
@@ -71,7 +71,7 @@ func TestAdmittedReleaseRendersAsItDid(t *testing.T) {
 		_, err = b.Render(c.options)
 		assert.ErrorContains(t, err, c.refusal)
 
-		c.options.Admitted = true
+		c.options.Accepted = true
 		r, err := b.Render(c.options)
 		require.NoError(t, err, c.refusal)
 		data, err := json.Marshal(r.Objects)
