@@ -21,7 +21,8 @@ func (r *resolution) check(b *catalog.Bundle) *Failure {
 		v = &verdict{}
 		r.verdicts[b] = v
 		for _, gate := range []func(*catalog.Bundle) *Failure{r.checkKubernetes, r.checkAPIs, r.checkDependents} {
-			if v.failure = gate(b); v.failure != nil {
+			v.failure = gate(b)
+			if v.failure != nil {
 				return v.failure
 			}
 		}

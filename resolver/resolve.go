@@ -147,7 +147,8 @@ func (r *resolution) plan(t *target) (*Plan, error) {
 	r.resume()
 	w, unmet := r.dependencies(r.Installed.Bundle)
 	if r.halted != nil {
-		if unmet = r.haltedBy(); unmet == nil || isBrief(unmet) {
+		unmet = r.haltedBy()
+		if unmet == nil || isBrief(unmet) {
 			return nil, r.halted
 		}
 	}

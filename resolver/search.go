@@ -187,7 +187,8 @@ func (s *search) solveByPick(g *goal) *deadEnd {
 			dead = s.standsIn(g, need.Choice)
 		}
 		if dead == nil {
-			if dead = s.try(&pick{Need: need, reason: g, decision: decision}); dead == nil || !dead.blames(decision) {
+			dead = s.try(&pick{Need: need, reason: g, decision: decision})
+			if dead == nil || !dead.blames(decision) {
 				return dead
 			}
 		}
@@ -259,7 +260,8 @@ func (s *search) operatorHas(g *goal, pkg string) *deadEnd {
 		return nil
 	}
 	if len(o.bundles()) == 0 {
-		if s.idle = true; s.guess {
+		s.idle = true
+		if s.guess {
 			return nil
 		}
 	}

@@ -129,7 +129,8 @@ func (r *resolution) targetAmong(source string, pkg *catalog.Package, names []st
 		switch {
 		case r.Installed != nil && o.Bundle.Name == r.Installed.Bundle.Name:
 			// The entry stands for it, since the catalog or the image may be another by now.
-			if t.path = nil; catalog.Compare(o.Bundle.Version, r.Installed.Bundle.Version) != 0 {
+			t.path = nil
+			if catalog.Compare(o.Bundle.Version, r.Installed.Bundle.Version) != 0 {
 				t.Bundle, t.Catalog = r.Installed.Bundle, r.Installed.Catalog
 			}
 		case r.Installed == nil || r.IgnoreEdges:

@@ -84,7 +84,8 @@ func Status(c *v1alpha1.Catalog, state catalogcache.State, now time.Time) v1alph
 	if index := state.Index; index != nil {
 		status.Packages, status.Bundles = int32(len(index.Packages())), int32(index.Bundles()) // The limits on content bound both.
 		status.Problems = printable.Findings(index.Problems())
-		if status.LoadedAt = c.Status.LoadedAt; state.Digest != c.Status.Digest {
+		status.LoadedAt = c.Status.LoadedAt
+		if state.Digest != c.Status.Digest {
 			status.LoadedAt = new(metav1.NewTime(now))
 		}
 	}
