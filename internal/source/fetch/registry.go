@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -38,12 +39,17 @@ func (f *Fetcher) newSession(repository name.Repository, source v1alpha1.ImageSo
 		keyring:    func(ctx context.Context) (*keyring, error) { return f.keyring(ctx, source.PullSecret, repository) },
 		hasLogins:  source.PullSecret != "" || f.options.GlobalPullSecret != "" || f.options.UserKeychain,
 	}
-	anonymous, err := transport.FromToken(repository.Registry, authn.Anonymous, s.transport, &transport.Challenge{}, nil)
+	return s, s.use(authn.AuthConfig{})
+}
+
+// use has s.puller send a password or a token as it is, to the registry alone.
+func (s *session) use(login authn.AuthConfig) error {
+	authorized, err := transport.FromToken(s.repository.Registry, authn.FromConfig(login), s.transport, &transport.Challenge{}, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s.puller, err = remote.NewPuller(remote.WithTransport(anonymous))
-	return s, err
+	s.puller, err = remote.NewPuller(remote.WithTransport(authorized))
+	return err
 }
 
 // do runs call, which uses s.puller. If the registry asks for credentials, it runs call again with each login.
@@ -59,11 +65,11 @@ func (s *session) do(ctx context.Context, call func() error) error {
 	if status != http.StatusUnauthorized {
 		return registryFault(err)
 	}
-	return s.tryLogins(ctx, challenged{s.transport, s.transport.lastAnswer.Load().header}, call)
+	return s.tryLogins(ctx, challenger(s.transport.lastAnswer.Load().header), call)
 }
 
 // tryLogins ends with an anonymous token, since a stale password should not keep a public image from being pulled.
-func (s *session) tryLogins(ctx context.Context, registry challenged, call func() error) error {
+func (s *session) tryLogins(ctx context.Context, registry challenger, call func() error) error {
 	ring, err := s.keyring(ctx)
 	if err != nil {
 		return err
@@ -76,11 +82,11 @@ func (s *session) tryLogins(ctx context.Context, registry challenged, call func(
 	if strings.EqualFold(challenge.Scheme, "bearer") {
 		logins = append(logins, login{})
 	}
-	scopes := slices.Compact(append(strings.Fields(challenge.Parameters["scope"]), s.repository.Scope(transport.PullScope)))
+	challenge.Insecure = true // The guard decides where plain HTTP is allowed.
 
 	failure := ring.refusal()
 	for i, login := range logins {
-		err := s.logIn(ctx, registry, login, scopes)
+		err := s.logIn(ctx, challenge, login.AuthConfig)
 		if statusOf(err) == http.StatusBadRequest {
 			continue // how OAuth refuses a token
 		}
@@ -101,12 +107,21 @@ func (s *session) tryLogins(ctx context.Context, registry challenged, call func(
 	return failure
 }
 
-func (s *session) logIn(ctx context.Context, registry challenged, login login, scopes []string) error {
-	authorized, err := transport.NewWithContext(ctx, s.repository.Registry, authn.FromConfig(login.AuthConfig), registry, scopes)
+// logIn exchanges a login for a token, if the registry wants one.
+func (s *session) logIn(ctx context.Context, challenge *transport.Challenge, login authn.AuthConfig) error {
+	if !strings.EqualFold(challenge.Scheme, "bearer") || login.RegistryToken != "" {
+		return s.use(login)
+	}
+	// The library trusts a private address only with the registry's own port, and a token service often has another.
+	trusted := s.repository.Registry
+	if realm, err := url.Parse(challenge.Parameters["realm"]); err == nil && hostnameOf(realm.Host) == s.transport.guard.hostname {
+		trusted, _ = name.NewRegistry(realm.Host) // It has been parsed as a host.
+	}
+	scopes := slices.Compact(append(strings.Fields(challenge.Parameters["scope"]), s.repository.Scope(transport.PullScope)))
+	token, err := transport.Exchange(ctx, trusted, authn.FromConfig(login), s.transport, scopes, challenge)
 	switch {
 	case err == nil:
-		s.puller, err = remote.NewPuller(remote.WithTransport(authorized))
-		return err
+		return s.use(authn.AuthConfig{RegistryToken: cmp.Or(token.Token, token.AccessToken)})
 	case statusOf(err) != 0 || fault.As(err) != nil:
 		return err
 	case strings.Contains(err.Error(), "www-authenticate"): // The library has no type for this error.

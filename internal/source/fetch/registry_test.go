@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// byName returns a test server's URL with a host name, which a token service on another port needs.
+// byName returns a test server's URL with a host name in place of its IP address.
 func byName(url string) string { return strings.Replace(url, "127.0.0.1", "localhost", 1) }
 
 // requireToken has the registry admit only the token "good", which it says to get as challenge does.
@@ -89,7 +89,22 @@ func TestTokenServiceFaults(t *testing.T) {
 	assert.NotContains(t, bundleFails(t, f, source, outage, "gave no token").Message, "hunter2")
 
 	r.requireToken(fmt.Sprintf("Bearer realm=%q", tokens.URL))
-	bundleFails(t, f, source, badSetup, "private IP address")
+	bundleFails(t, f, imageSource(byName(source.Image.Ref)), badSetup, "private IP address")
+}
+
+func TestChallengesThatLeadToAToken(t *testing.T) {
+	tokens := serve(t, giveToken)
+	for what, challenge := range map[string]string{
+		"another port of the registry's IP address": fmt.Sprintf("Bearer realm=%q", tokens.URL),
+		"after another in one header":               fmt.Sprintf(`Basic realm="a", Bearer realm=%q`, byName(tokens.URL)),
+		"before another in one header":              fmt.Sprintf(`Bearer realm=%q, Basic realm="a"`, byName(tokens.URL)),
+	} {
+		t.Run(what, func(t *testing.T) {
+			r := newRegistry(t)
+			r.requireToken(challenge)
+			assert.Len(t, bundleFiles(t, newFetcher(t, Options{}), r.bundle("v1")), 1)
+		})
+	}
 }
 
 func TestRedirectToAPrivateAddressIsExplained(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"net"
 	"net/http"
 	"path"
-	"slices"
+	"regexp"
 	"strings"
 	"sync/atomic"
 )
@@ -95,27 +95,20 @@ func lacksTLS(err error) bool {
 	return speaksPlainHTTP(err) || proxied || ok && op.Op == "dial"
 }
 
-// challenged answers the library's ping with the challenge that the registry has already sent. That
-// saves a request for each login, and serves a registry that challenges for a repository but not at its root.
-type challenged struct {
-	*registryTransport
-	header http.Header
-}
+// challenger answers the library's ping with the headers that the registry has already sent. That
+// saves a request, and serves a registry that challenges for a repository but not at its root.
+type challenger http.Header
+
+var bearerChallenge = regexp.MustCompile(`(?i)(?:^|,)\s*(bearer\s.*)`)
 
 // RoundTrip implements http.RoundTripper.
-func (c challenged) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req.URL.Host != c.host || req.URL.RequestURI() != "/v2/" {
-		return c.registryTransport.RoundTrip(req)
+func (c challenger) RoundTrip(*http.Request) (*http.Response, error) {
+	header := http.Header{}
+	// The library would take the first challenge, and only a token admits strangers. With none, it sends the password.
+	if match := bearerChallenge.FindStringSubmatch(strings.Join(c["Www-Authenticate"], ",")); match != nil {
+		header.Set("WWW-Authenticate", match[1])
 	}
-	challenges := c.header.Values("WWW-Authenticate")
-	isBearer := func(challenge string) bool { return strings.HasPrefix(strings.ToLower(challenge), "bearer") }
-	if i := slices.IndexFunc(challenges, isBearer); i >= 0 {
-		challenges = challenges[i:] // The library takes the first, and only a token admits strangers.
-	}
-	req.URL.Scheme = c.scheme
-	return &http.Response{
-		StatusCode: http.StatusUnauthorized, Header: http.Header{"Www-Authenticate": challenges}, Body: http.NoBody, Request: req,
-	}, nil
+	return &http.Response{StatusCode: http.StatusUnauthorized, Header: header, Body: http.NoBody}, nil
 }
 
 // limitDocument bounds a body that will be held in memory.
