@@ -21,6 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -158,23 +159,25 @@ func (s *Store) Prune(ctx context.Context, owner string, keep ...string) error {
 	if err != nil {
 		return err
 	}
-	var spared []string
+	obsolete, spared := sets.New[string](), sets.New[string]()
 	for _, digest := range keep {
-		spared = append(spared, shortHash(digest))
+		spared.Insert(shortHash(digest))
 	}
 	for _, chunk := range chunks {
+		obsolete.Insert(chunk.Labels[v1alpha1.StoreDigestKey])
 		if formatOf(&chunk) > format {
-			spared = append(spared, chunk.Labels[v1alpha1.StoreDigestKey])
+			spared.Insert(chunk.Labels[v1alpha1.StoreDigestKey])
 		}
 	}
-	doomed := labels.SelectorFromValidatedSet(labels.Set{v1alpha1.StoreOwnerKey: shortHash(owner)})
-	if len(spared) > 0 {
-		others, err := labels.NewRequirement(v1alpha1.StoreDigestKey, selection.NotIn, spared)
-		if err != nil {
-			return err
-		}
-		doomed = doomed.Add(*others)
+	if obsolete = obsolete.Difference(spared); obsolete.Len() == 0 {
+		return nil
 	}
+	// The request names what goes. If it arrives late, it then spares what the next leader has stored.
+	listed, err := labels.NewRequirement(v1alpha1.StoreDigestKey, selection.In, sets.List(obsolete))
+	if err != nil {
+		return err
+	}
+	doomed := labels.SelectorFromValidatedSet(labels.Set{v1alpha1.StoreOwnerKey: shortHash(owner)}).Add(*listed)
 	log.FromContext(ctx).Info("Deleting what is stored and not needed", "installation", owner)
 	err = s.client.DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(s.namespace), client.MatchingLabelsSelector{Selector: doomed})
 	if err != nil {

@@ -219,6 +219,29 @@ func TestPrune(t *testing.T) {
 	assert.Len(t, secrets(t, namespace), 3)
 }
 
+// lateDeletes lets something happen between the decision to delete and the request.
+type lateDeletes struct {
+	client.Client
+	meanwhile func()
+}
+
+func (c lateDeletes) DeleteAllOf(ctx context.Context, obj client.Object, options ...client.DeleteAllOfOption) error {
+	c.meanwhile()
+	return c.Client.DeleteAllOf(ctx, obj, options...)
+}
+
+func TestLatePruneSparesWhatWasStoredSince(t *testing.T) {
+	s, namespace := newStore(t)
+	archive := pack(t, 10)
+	require.NoError(t, s.Put(t.Context(), "a", "1", archive))
+	require.NoError(t, s.Put(t.Context(), "a", "2", archive))
+	paused := store.New(lateDeletes{cluster, func() { require.NoError(t, s.Put(t.Context(), "a", "3", archive)) }}, namespace)
+
+	require.NoError(t, paused.Prune(t.Context(), "a", "2"))
+	assert.Len(t, secrets(t, namespace), 2)
+	requireStored(t, s, "a", "3", archive)
+}
+
 // Clusters hold Secrets like these for years. The file must never be made anew.
 func TestFormat1KeepsOpening(t *testing.T) {
 	s, namespace := newStore(t)
