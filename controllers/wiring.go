@@ -58,7 +58,7 @@ func (s *system) wire(ctx context.Context, mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	cluster, err := live.New(ctx, config, live.Events{Owned: s.objectChanged, Served: s.groupChanged, Failing: s.enqueueAll, Restored: s.restored})
+	cluster, err := live.New(ctx, config, live.Events{Owned: s.objectChanged, Served: s.groupChanged, Failing: s.enqueueAll})
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (s *system) wire(ctx context.Context, mgr manager.Manager) error {
 
 // detectRestores polls only where there is no lease, whose renewals show a restore at no cost.
 func (s *system) detectRestores(ctx context.Context, mgr manager.Manager, uncached client.Reader) error {
-	detector := &restore.Detector{APIReader: uncached, Restored: s.restored}
+	detector := &restore.Detector{APIReader: uncached, Restored: func() { s.stop(restore.ErrRestored) }}
 	for _, kind := range []client.Object{&v1alpha1.Catalog{}, &v1alpha1.Operator{}, &v1alpha1.BundleDeployment{}} {
 		informer, err := mgr.GetCache().GetInformer(ctx, kind)
 		if err != nil {
@@ -124,8 +124,6 @@ func (s *system) detectRestores(ctx context.Context, mgr manager.Manager, uncach
 	}
 	return mgr.Add(manager.RunnableFunc(detector.Poll))
 }
-
-func (s *system) restored() { s.stop(restore.ErrRestored) }
 
 // enqueueAll is for a watch that has begun to fail, or works again.
 func (s *system) enqueueAll() {

@@ -34,8 +34,6 @@ type Events struct {
 	Served func(group string)
 	// Failing is called when the watch of a kind begins to fail, and when it works again.
 	Failing func()
-	// Restored is called when a list is older than what the watch had seen, as after a restore of etcd.
-	Restored func()
 }
 
 // Cluster is a view that includes the writes reported to it, so that a

@@ -191,13 +191,6 @@ func (w *kindWatch) Delete(item any) error {
 }
 
 func (w *kindWatch) Replace(items []any, resourceVersion string) error {
-	c := w.cluster
-	c.mu.RLock()
-	restored := resourceVersion != w.seen && !newer(resourceVersion, w.seen)
-	c.mu.RUnlock()
-	if restored && c.events.Restored != nil {
-		c.events.Restored()
-	}
 	listed := make(map[Key]*Object, len(items))
 	for _, item := range items {
 		o := w.summarize(item)
@@ -223,10 +216,12 @@ func (w *kindWatch) advance(resourceVersion string, objects map[Key]*Object, com
 			}
 		}
 	}
+	// A list is older than the watch after a restore of etcd, or a restart of an aggregated server that stores nothing.
+	wentBack := complete && w.seen != "" && newer(w.seen, resourceVersion)
 	var changes []change
 	for key, o := range objects {
 		old := w.objects[key]
-		if old != nil && newer(old.ResourceVersion, resourceVersion) {
+		if old != nil && !wentBack && newer(old.ResourceVersion, resourceVersion) {
 			continue // A write of ours is ahead of the watch.
 		}
 		c.put(w, key, o)
