@@ -28,7 +28,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
@@ -92,8 +91,14 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 		return fmt.Errorf("naming this replica: %w", err)
 	}
 	identity := host + "_" + string(uuid.NewUUID())
+	var health probes
+	stopProbes, err := health.serve(ctx, options.ProbeAddress)
+	if err != nil {
+		return err
+	}
+	defer stopProbes()
 	for restarted := false; ; restarted = true {
-		err := runOnce(ctx, cluster, options, identity)
+		err := runOnce(ctx, cluster, options, identity, &health)
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -116,7 +121,7 @@ func needsRestart(err error) bool {
 
 // runOnce builds the controllers with all their clients, caches and jobs, and
 // runs them until ctx ends or what they have read can no longer be trusted.
-func runOnce(ctx context.Context, cluster *rest.Config, options Options, identity string) error {
+func runOnce(ctx context.Context, cluster *rest.Config, options Options, identity string, health *probes) error {
 	if err := prepareCluster(ctx, cluster, options.Namespace); err != nil {
 		return err
 	}
@@ -140,11 +145,7 @@ func runOnce(ctx context.Context, cluster *rest.Config, options Options, identit
 	if err != nil {
 		return fmt.Errorf("setting up the controllers: %w", err)
 	}
-	if err := errors.Join(
-		mgr.AddHealthzCheck("ping", healthz.Ping),
-		mgr.AddReadyzCheck("ping", healthz.Ping),
-		s.wire(ctx, mgr),
-	); err != nil {
+	if err := errors.Join(mgr.Add(health), s.wire(ctx, mgr)); err != nil {
 		return fmt.Errorf("setting up the controllers: %w", err)
 	}
 	err = mgr.Start(ctx)
@@ -189,7 +190,6 @@ func (s *system) managerOptions(unfenced *rest.Config) manager.Options {
 		Client:                        client.Options{Cache: &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}, FieldOwner: "waybill"},
 		Controller:                    config.Controller{SkipNameValidation: new(true)},
 		Metrics:                       serving,
-		HealthProbeBindAddress:        s.options.ProbeAddress,
 		LeaderElection:                s.options.LeaderElect,
 		LeaderElectionID:              leaseName,
 		LeaseDuration:                 new(lease.Duration),

@@ -104,6 +104,8 @@ type Controller struct {
 	Mirrors   map[string]string
 	// SecureMetrics is an address to serve metrics on, behind authentication.
 	SecureMetrics string
+	// Probes is an address to serve /healthz and /readyz on.
+	Probes string
 }
 
 // RunController starts a controller. None may be running.
@@ -115,6 +117,7 @@ func (e *Env) RunController(c Controller) {
 	go func() {
 		ended <- controllers.Run(ctx, config, controllers.Options{
 			Namespace: Namespace, Clock: c.Clock, CacheDir: c.CacheDir, Mirrors: c.Mirrors, MetricsAddress: c.SecureMetrics, MetricsSecure: true,
+			ProbeAddress: c.Probes,
 		})
 	}()
 	e.controller = func() error {
