@@ -2,6 +2,7 @@ package faults
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -14,7 +15,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/test/harness"
 )
 
@@ -145,9 +148,25 @@ type journal struct {
 	sending map[string]bool
 }
 
-// newJournal stops no Operator if pool is nil.
+// newJournal stops no Operator if pool is nil. It waits for the uninstalls that an
+// earlier test has left under way, whose writes it could not place.
 func newJournal(t *testing.T, pool *stopPool) *journal {
 	t.Helper()
+	harness.Eventually(t, func(ctx context.Context) error {
+		for _, kind := range []string{"Operator", "BundleDeployment"} {
+			list := &metav1.PartialObjectMetadataList{}
+			list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind + "List"))
+			if err := env.Client.List(ctx, list); err != nil {
+				return err
+			}
+			for _, item := range list.Items {
+				if item.DeletionTimestamp != nil && !packageName.MatchString(item.Name) {
+					return fmt.Errorf("%s %s is still being deleted", kind, item.Name)
+				}
+			}
+		}
+		return nil
+	})
 	return &journal{t: t, pool: pool, writes: map[string][]write{}, stops: map[string]stop{}, sending: map[string]bool{}}
 }
 
