@@ -176,7 +176,8 @@ func handBack(ctx context.Context, w writer, client dynamic.ResourceInterface, a
 		if patch == nil {
 			return err
 		}
-		if _, err = w.patch(ctx, at, types.JSONPatchType, patch, metav1.PatchOptions{}); apierrors.IsConflict(err) {
+		_, err = w.patch(ctx, at, types.JSONPatchType, patch, metav1.PatchOptions{})
+		if apierrors.IsConflict(err) {
 			// The object's own controller answers the update with a write of its status.
 			if fresh, err := client.Get(ctx, at.Name, metav1.GetOptions{}); err == nil {
 				obj = fresh

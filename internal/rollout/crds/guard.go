@@ -26,7 +26,8 @@ type guard struct {
 func (g *guard) write(ctx context.Context, request func(context.Context) error) error {
 	var stop error
 	err := retryLost(ctx, func(ctx context.Context) error {
-		if stop = g.allow(ctx); stop != nil {
+		stop = g.allow(ctx)
+		if stop != nil {
 			return nil
 		}
 		return request(ctx)

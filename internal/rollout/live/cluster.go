@@ -143,7 +143,8 @@ func (c *Cluster) Wrote(o *Object) {
 func (c *Cluster) put(w *kindWatch, key Key, o *Object) {
 	if old := w.objects[key]; old != nil {
 		for _, claim := range old.Claims {
-			if delete(c.owned[claim.Owner], key); len(c.owned[claim.Owner]) == 0 {
+			delete(c.owned[claim.Owner], key)
+			if len(c.owned[claim.Owner]) == 0 {
 				delete(c.owned, claim.Owner)
 			}
 		}

@@ -262,7 +262,8 @@ func (p *poller) publish(ctx context.Context, content *fetch.Content, index *cat
 	}
 	e := p.entry
 	before := e.state
-	if e.state.Loading, e.state.Err = false, err; index != nil {
+	e.state.Loading, e.state.Err = false, err
+	if index != nil {
 		_ = e.content.Close()
 		e.content, e.state.Index, e.state.Digest = content, index, content.Digest
 	}

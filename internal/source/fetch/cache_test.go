@@ -72,7 +72,8 @@ func TestCacheEvictsOldestClosedEntries(t *testing.T) {
 	for i := range 6 {
 		content, err := f.Catalog(t.Context(), serveBytes(t, []byte(strings.Repeat(fmt.Sprint(i), 10_000))), "")
 		require.NoError(t, err)
-		if all = append(all, content); i > 0 {
+		all = append(all, content)
+		if i > 0 {
 			require.NoError(t, content.Close())
 			require.NoError(t, content.Close())
 		}

@@ -67,7 +67,8 @@ type budget struct {
 }
 
 func (b *budget) spend(bytes int64) error {
-	if b.left -= bytes; b.left < 0 {
+	b.left -= bytes
+	if b.left < 0 {
 		return b.exceeded
 	}
 	return nil

@@ -34,7 +34,8 @@ func (n *node) find(name string) *node {
 		return n
 	}
 	for element := range strings.SplitSeq(name, "/") {
-		if n = n.Children[element]; n == nil {
+		n = n.Children[element]
+		if n == nil {
 			return nil
 		}
 	}

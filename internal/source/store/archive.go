@@ -78,7 +78,8 @@ func listFiles(fsys fs.FS) (names []string, _ error) {
 		if err != nil {
 			return err
 		}
-		if size += info.Size(); size > maxBytes {
+		size += info.Size()
+		if size > maxBytes {
 			return fault.Permanent(v1alpha1.ReasonLimitExceeded, "the bundle's files exceed the limit of %d MiB in all", maxBytes>>20)
 		}
 		names = append(names, name)

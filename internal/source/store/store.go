@@ -169,7 +169,8 @@ func (s *Store) Prune(ctx context.Context, owner string, keep ...string) error {
 			spared.Insert(chunk.Labels[v1alpha1.StoreDigestKey])
 		}
 	}
-	if obsolete = obsolete.Difference(spared); obsolete.Len() == 0 {
+	obsolete = obsolete.Difference(spared)
+	if obsolete.Len() == 0 {
 		return nil
 	}
 	// The request names what goes. If it arrives late, it then spares what the next leader has stored.
