@@ -291,6 +291,11 @@ type Decision struct {
 	// +optional
 	Failure *Failure `json:"failure,omitempty"`
 
+	// "<hash>;<retry>" of the next hop, if that was rolled back: its release, and the value
+	// of the annotation waybill.dev/retry then. It outlives the BundleDeployment.
+	// +optional
+	RolledBack string `json:"rolledBack,omitempty"`
+
 	// The Catalogs that a held or stalled hop would take new dependencies from.
 	// +listType=atomic
 	// +optional

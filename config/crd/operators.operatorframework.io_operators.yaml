@@ -817,6 +817,11 @@ spec:
                   resolved:
                     description: 'Whether the spec resolved: True, False or Unknown.'
                     type: string
+                  rolledBack:
+                    description: |-
+                      "<hash>;<retry>" of the next hop, if that was rolled back: its release, and the value
+                      of the annotation waybill.dev/retry then. It outlives the BundleDeployment.
+                    type: string
                   wait:
                     description: What else kept the next hop from starting.
                     properties:

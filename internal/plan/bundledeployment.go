@@ -201,10 +201,21 @@ func OwnerReference(op *v1alpha1.Operator) metav1.OwnerReference {
 	return *metav1.NewControllerRef(op, v1alpha1.GroupVersion.WithKind("Operator"))
 }
 
-// CanAdopt reports whether bd is what an earlier Operator of op's name and package left behind, when it was deleted with --cascade=orphan.
-func CanAdopt(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) bool {
-	return op.DeletionTimestamp == nil && bd.DeletionTimestamp == nil && metav1.GetControllerOf(bd) == nil &&
-		bd.Annotations[v1alpha1.SpecHashAnnotation] != "" && bd.Spec.Bundle != nil && bd.Spec.Bundle.Package == op.Spec.PackageName
+// CanAdopt reports whether bd is what an earlier Operator of op's name, package and namespace
+// left behind, when it was deleted with --cascade=orphan. One that a person has edited since is theirs.
+func (x Index) CanAdopt(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) bool {
+	if holder := x.holder(op.Spec.PackageName); holder != nil && holder.Name != op.Name && x.begun(holder) {
+		return false // op is told to go, and must not take bd along.
+	}
+	orphaned := bd.DeletionTimestamp == nil && metav1.GetControllerOf(bd) == nil && bd.Annotations[v1alpha1.SpecHashAnnotation] == release.SpecHash(&bd.Spec)
+	fits := bd.Spec.Bundle != nil && bd.Spec.Bundle.Package == op.Spec.PackageName && bd.Spec.Install.Namespace == op.Spec.Install.Namespace
+	return op.DeletionTimestamp == nil && orphaned && fits
+}
+
+// Taken says why op cannot have the BundleDeployment of its name.
+func Taken(op *v1alpha1.Operator) string {
+	return "a BundleDeployment named " + op.Name + " exists, and this Operator does not own it. Delete it, or give the Operator another name. " +
+		"One that an earlier Operator left is taken up if it has not been edited, and has the same packageName and install.namespace"
 }
 
 // settingsInForce are those that the BundleDeployment was last given.

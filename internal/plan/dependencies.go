@@ -63,8 +63,8 @@ func (p *planner) provide(d *Decision, route *resolver.Plan) {
 	}
 	// Until a rollout is done, another bundle may still run, and has its needs.
 	// So may one that was rebuilt from status, with no entry left to say what it needs,
-	// and one with a rule that is past a limit.
-	if b := p.current(); b != nil && (len(route.Path) > 0 || !p.atRest() || route.MayNeedMore || p.listed(b.Catalog, b.Bundle.Package, b.Bundle.Version.String()) == nil) {
+	// and one with a rule that is past a limit. What a hop needed is kept while that hop cannot be seen.
+	if b := p.current(); b != nil && (len(route.Path) > 0 || !p.atRest() || route.MayNeedMore || route.Unsure || p.listed(b.Catalog, b.Bundle.Package, b.Bundle.Version.String()) == nil) {
 		for _, old := range p.op.Status.Dependencies {
 			if !slices.ContainsFunc(dependencies, func(d v1alpha1.Dependency) bool { return d.Package == old.Package }) {
 				dependencies = append(dependencies, old)
@@ -159,6 +159,17 @@ func (p *planner) awaitDependencies(d *Decision, route *resolver.Plan) v1alpha1.
 		return v1alpha1.Obstacle{Reason: v1alpha1.ReasonRollingOut, Message: "about to roll out " + route.Path[0].Bundle.Version.String()}
 	}
 	return v1alpha1.Obstacle{}
+}
+
+// dependenciesAreReady reports whether status lists dependencies, and each says that it is Ready. It takes no catalog.
+func (p *planner) dependenciesAreReady() bool {
+	for _, dependency := range p.op.Status.Dependencies {
+		p.subscribe(PackageTopic(dependency.Package))
+		if ready := currentCondition(p.Index.Operator(dependency.Name), v1alpha1.ConditionReady); ready == nil || ready.Status != metav1.ConditionTrue {
+			return false
+		}
+	}
+	return len(p.op.Status.Dependencies) > 0
 }
 
 // currentCondition returns a condition of op, which may be nil, if it is of the current generation.

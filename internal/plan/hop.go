@@ -63,7 +63,8 @@ func (p *planner) editAsksFor(target resolver.Choice) bool {
 	widened := !allowed.Contains(target.Bundle.Version)
 	rulesOutHop := allowed.Contains(hop) && !p.request.Version.Contains(hop)
 	approvesBeyond := p.approved.Exact() && !p.approved.Contains(hop) && (!approved.Exact() || approved.Contains(hop))
-	moved := p.scopeEdited() && (target.Channel != p.rolling.Channel || target.Catalog != p.rolling.Catalog)
+	otherChannel := p.rolling.Channel != "" && target.Channel != p.rolling.Channel
+	moved := p.scopeEdited() && (otherChannel || target.Catalog != p.rolling.Catalog)
 	return widened || rulesOutHop || approvesBeyond || moved
 }
 
@@ -94,6 +95,28 @@ func (p *planner) retryValue() string {
 		return p.bd.Annotations[v1alpha1.RetryAnnotation]
 	}
 	return p.op.Annotations[v1alpha1.RetryAnnotation]
+}
+
+// rollbackRecord is for status.decision.rolledBack. It is dropped once the way is known to lead elsewhere.
+func (p *planner) rollbackRecord(elsewhere bool) string {
+	switch {
+	case p.rolling != nil && release.GivenUp(p.bd):
+		return release.SpecHash(&p.bd.Spec) + ";" + p.bd.Annotations[v1alpha1.RetryAnnotation]
+	case p.rolling != nil || elsewhere:
+		return ""
+	}
+	return p.last.RolledBack
+}
+
+// rolledBackBefore reports whether a BundleDeployment that has since been lost rolled
+// the hop back, and no retry has been asked for. hop may be nil.
+func (p *planner) rolledBackBefore(hop *placement) bool {
+	hash, tried, recorded := strings.Cut(p.last.RolledBack, ";")
+	retry := p.op.Annotations[v1alpha1.RetryAnnotation]
+	if !recorded || hop == nil || p.rolling != nil || retry != "" && retry != tried {
+		return false
+	}
+	return hash == release.SpecHash(&p.bundleDeploymentOf(hop, p.op.Spec.Install.InstallSettings, nil).Spec)
 }
 
 // withTriedContent pins an approved hop that is tried again to the content that was

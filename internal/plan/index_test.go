@@ -86,16 +86,24 @@ func TestCanAdopt(t *testing.T) {
 		change event
 		want   bool
 	}{
-		"an orphan":           {func(*fixture) {}, true},
-		"another package":     {func(s *fixture) { s.op.Spec.PackageName = "z" }, false},
-		"made by a person":    {func(s *fixture) { s.bd.Annotations = nil }, false},
-		"owned":               {func(s *fixture) { s.bd.OwnerReferences = []metav1.OwnerReference{OwnerReference(s.op)} }, false},
-		"being deleted":       {func(s *fixture) { s.bd.DeletionTimestamp = &metav1.Time{} }, false},
-		"the Operator leaves": {func(s *fixture) { s.op.DeletionTimestamp = &metav1.Time{} }, false},
+		"an orphan":               {func(*fixture) {}, true},
+		"with other settings":     {withAccount, true},
+		"paused by hand":          {func(s *fixture) { s.bd.Spec.Paused = true }, true},
+		"a person's own":          {func(s *fixture) { s.bd.Annotations = nil }, false},
+		"edited by hand":          {func(s *fixture) { s.bd.Spec.Source.Image.Ref = "registry.example/mine" }, false},
+		"another's":               {func(s *fixture) { s.bd.OwnerReferences = []metav1.OwnerReference{{Controller: new(true)}} }, false},
+		"being deleted":           {func(s *fixture) { s.bd.DeletionTimestamp = &metav1.Time{} }, false},
+		"its Operator is deleted": {func(s *fixture) { s.op.DeletionTimestamp = &metav1.Time{} }, false},
+		"another package":         {func(s *fixture) { s.op.Spec.PackageName = "z" }, false},
+		"another namespace":       {func(s *fixture) { s.op.Spec.Install.Namespace = "other" }, false},
+		"the package is taken": {func(s *fixture) {
+			s.op.Name = "second"
+			s.world.Index = indexOf("a")
+		}, false},
 	} {
 		s, _ := after(t, nil)
 		s.bd.OwnerReferences = nil
 		c.change(s)
-		assert.Equal(t, c.want, CanAdopt(s.op, s.bd), name)
+		assert.Equal(t, c.want, s.world.Index.CanAdopt(s.op, s.bd), name)
 	}
 }

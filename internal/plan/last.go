@@ -107,6 +107,9 @@ func (p *planner) keepFailure(d *Decision) {
 	if f == nil || p.current() == nil || f.Hash != requestHash(p.op) && f.Hash != scopeHash(p.op) {
 		return
 	}
+	if f.Reason == v1alpha1.ReasonDependencyFailed && p.dependenciesAreReady() {
+		return
+	}
 	d.Record.Failure, d.Final = f, false
 	d.Wait = v1alpha1.Obstacle{Reason: f.Reason, Stalled: true, Message: "It cannot be resolved afresh, as the condition Resolved explains. The last result was:\n" + f.Message}
 }

@@ -128,6 +128,10 @@ func (p *planner) along(ctx context.Context, route *resolver.Plan, next *placeme
 		}
 	case next == p.rolling && !p.retryAsked():
 		p.provide(d, route)
+	case p.rolledBackBefore(next):
+		p.provide(d, route)
+		d.Wait = v1alpha1.Obstacle{Reason: v1alpha1.ReasonRolledBack, Stalled: true, Message: fmt.Sprintf(
+			"%s was rolled back. To try it again, give the annotation %s a new value", next.Bundle.Version, v1alpha1.RetryAnnotation)}
 	case p.hold(d, p.holdsOn(next, p.unapproved(ctx, next))):
 		if p.returnsToInstalled(next) {
 			bundle, d.Final = p.installed, p.fulfilled()
@@ -147,6 +151,7 @@ func (p *planner) along(ctx context.Context, route *resolver.Plan, next *placeme
 	if d.Wait.Stalled {
 		d.Record.Failure = &v1alpha1.Failure{Obstacle: d.Wait, Hash: requestHash(p.op)}
 	}
+	d.Record.RolledBack = p.rollbackRecord(!route.Unsure && !p.rolledBackBefore(next))
 	d.Next = p.bundleDeploymentOf(next, p.op.Spec.Install.InstallSettings, route)
 	d.BundleDeployment = p.bundleDeploymentOf(bundle, p.op.Spec.Install.InstallSettings, route)
 	if route.Unsure && next == nil {
@@ -170,7 +175,7 @@ func (p *planner) withoutRoute(ctx context.Context, failure *resolver.Failure) *
 	p.subscribe(AnyContent)
 	status := &p.op.Status
 	d := &Decision{Resolution: p.lastResolution(), Dependencies: status.Dependencies}
-	d.Record.DependencyCatalogs = p.last.DependencyCatalogs
+	d.Record.DependencyCatalogs, d.Record.RolledBack = p.last.DependencyCatalogs, p.rollbackRecord(false)
 	p.keepHolds(d)
 
 	switch {

@@ -150,20 +150,27 @@ func TestDecide(t *testing.T) {
 		"a dependency has failed":         {events{gainsNeedy, provider("Stalled")}, "1.0.0 stalled:DependencyFailed"},
 		"a dependency is not its to make": {events{withAccount, gainsNeedy}, "1.0.0 stalled:DependencyMissing"},
 
-		"failed, and content leads through it": {events{gainsTwo, begins, fails, gainsThree}, "2.0.0"},
-		"failed, and content leads around it":  {events{gainsTwo, begins, fails, published("1.0.0", "2.0.0 <1.0.0", "3.0.0 <2.0.0 ^1.0.0")}, "3.0.0"},
-		"failed, respelled, then content":      {events{gainsTwo, begins, fails, version("*"), gainsThree}, "2.0.0"},
-		"failed, content, then respelled":      {events{gainsTwo, begins, fails, gainsThree, version("*")}, "2.0.0"},
-		"failed, and both at once":             {events{gainsTwo, begins, fails, together(gainsThree, version("*"))}, "2.0.0"},
-		"failed, and its channel is named":     {events{gainsTwo, begins, fails, together(gainsThree, stableOnly)}, "2.0.0"},
-		"failed, and the range is widened":     {events{version("<3"), gainsThree, begins, fails, version("")}, "3.0.0"},
-		"failed, and the range rules it out":   {events{gainsThree, begins, fails, version("3.x")}, "3.0.0"},
-		"failed, and the next is approved":     {events{approves("2.0.0"), gainsThree, begins, fails, approves("3.0.0")}, "3.0.0"},
-		"failed under the first release":       {events{version("<3"), gainsThree, begins, fails, together((*fixture).asReleased, version(""))}, "3.0.0"},
-		"edited, and only then failed":         {events{gainsThree, begins, version("3.x"), fails}, "2.0.0"},
-		"refused, and the range rules it out":  {events{gainsThree, refused, version("3.x")}, "3.0.0"},
+		"failed, and content leads through it":  {events{gainsTwo, begins, fails, gainsThree}, "2.0.0"},
+		"failed, and content leads around it":   {events{gainsTwo, begins, fails, published("1.0.0", "2.0.0 <1.0.0", "3.0.0 <2.0.0 ^1.0.0")}, "3.0.0"},
+		"failed, respelled, then content":       {events{gainsTwo, begins, fails, version("*"), gainsThree}, "2.0.0"},
+		"failed, content, then respelled":       {events{gainsTwo, begins, fails, gainsThree, version("*")}, "2.0.0"},
+		"failed, and both at once":              {events{gainsTwo, begins, fails, together(gainsThree, version("*"))}, "2.0.0"},
+		"failed, and its channel is named":      {events{gainsTwo, begins, fails, together(gainsThree, stableOnly)}, "2.0.0"},
+		"failed, and the range is widened":      {events{version("<3"), gainsThree, begins, fails, version("")}, "3.0.0"},
+		"failed, and the range rules it out":    {events{gainsThree, begins, fails, version("3.x")}, "3.0.0"},
+		"failed, and the next is approved":      {events{approves("2.0.0"), gainsThree, begins, fails, approves("3.0.0")}, "3.0.0"},
+		"failed under the first release":        {events{version("<3"), gainsThree, begins, fails, together((*fixture).asReleased, version(""))}, "3.0.0"},
+		"failed then, and its channel is named": {events{gainsThree, begins, fails, (*fixture).asReleased, stableOnly}, "2.0.0"},
+		"edited, and only then failed":          {events{gainsThree, begins, version("3.x"), fails}, "2.0.0"},
+		"refused, and the range rules it out":   {events{gainsThree, refused, version("3.x")}, "3.0.0"},
 
 		"rolled back, and policies are edited": {events{gainsTwo, begins, rolledBack, nightly, manual, pauses, unpauses, version("*")}, "2.0.0"},
+		"rolled back, and its child is lost":   {events{gainsTwo, begins, rolledBack, childLost, begins, succeeds}, "1.0.0 stalled:RolledBack"},
+		"lost, and the catalog was down":       {events{gainsTwo, begins, rolledBack, down, childLost, gainsTwo}, "1.0.0 stalled:RolledBack"},
+		"lost, and retried":                    {events{gainsTwo, begins, rolledBack, childLost, retries}, "2.0.0 retry"},
+		"lost after a retry":                   {events{gainsTwo, retries, begins, rolledBack, childLost}, "1.0.0 stalled:RolledBack retry"},
+		"lost, and other settings":             {events{gainsTwo, begins, rolledBack, childLost, withAccount}, "2.0.0"},
+		"lost, and edited back":                {events{gainsTwo, begins, rolledBack, childLost, version("1.x")}, "1.0.0 final"},
 		"rolled back, and retried":             {events{gainsTwo, begins, rolledBack, retries}, "2.0.0 retry"},
 		"a retry waits for its window":         {events{gainsTwo, begins, rolledBack, nightly, retries}, "2.0.0 held:OutsideWindow"},
 		"a retry in its window":                {events{gainsTwo, begins, rolledBack, nightly, retries, night}, "2.0.0 retry"},
@@ -186,6 +193,8 @@ func TestDecide(t *testing.T) {
 		"no channel, down, and mended":       {events{stableOnly, dropsStable, down, published("1.0.0")}, "1.0.0 final"},
 		"no version, down, and edited back":  {events{version("9.x"), down, version("")}, "1.0.0 final CatalogUnavailable"},
 		"a failed dependency, and down":      {events{gainsNeedy, provider("Stalled"), down}, "1.0.0 CatalogUnavailable stalled:DependencyFailed"},
+		"down, and the dependency recovers":  {events{gainsNeedy, provider("Stalled"), down, provider("Ready")}, "1.0.0 final CatalogUnavailable"},
+		"down, and the dependency is silent": {events{gainsNeedy, provider("Stalled"), down, provider()}, "1.0.0 CatalogUnavailable stalled:DependencyFailed"},
 		"a dependency's catalog is deleted":  {events{withAccount, gainsNeedy, extraDeleted}, "1.0.0 stalled:DependencyMissing"},
 		"a failed hop, and a broken package": {events{gainsTwo, begins, fails, broken}, "2.0.0"},
 		"a refused hop, down, and respelled": {events{gainsTwo, refused, down, version("*")}, "2.0.0 CatalogUnavailable"},
@@ -211,6 +220,13 @@ func TestRetryOfAnApprovedHopKeepsItsContent(t *testing.T) {
 	moved := func(s *fixture) { s.tags["a:2.0.0"] = "rebuilt" }
 	s, d := after(t, []event{approves("2.0.0"), gainsTwo, begins, rolledBack, moved, retries})
 	assert.Equal(t, s.digest("a:2.0.0"), d.BundleDeployment.Spec.Bundle.Digest)
+}
+
+func TestDependencyOfAHopOutlivesItsCatalog(t *testing.T) {
+	for name, loss := range map[string]event{"down": down, "broken": broken, "the dependency's is down": extraDown} {
+		_, d := after(t, []event{gainsNeedy, loss})
+		assert.Len(t, d.Dependencies, 1, name)
+	}
 }
 
 func TestStatusOfTheFirstReleaseOpens(t *testing.T) {

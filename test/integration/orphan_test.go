@@ -2,8 +2,12 @@ package integration
 
 import (
 	"errors"
+	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,4 +50,30 @@ func TestOperatorAdoptsWhatItOrphaned(t *testing.T) {
 	env.AwaitReady(t, op, "2.0.0")
 	env.Delete(t, op)
 	assert.False(t, env.Exists(t, workload("readopted")))
+}
+
+func TestAdoptionThatFailsIsReported(t *testing.T) {
+	op := install(t, chain("unadopted", "1.0.0"))
+	var failing atomic.Bool
+	failing.Store(true)
+	failPatches := func(next http.RoundTripper) http.RoundTripper {
+		return promhttp.RoundTripperFunc(func(r *http.Request) (*http.Response, error) {
+			if failing.Load() && r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/bundledeployments/unadopted") {
+				return nil, errors.New("no answer")
+			}
+			return next.RoundTrip(r)
+		})
+	}
+	env.Restart(t, harness.Controller{Transport: failPatches}, func() {
+		child := childOf(op)
+		env.Edit(t, child, func() { child.OwnerReferences = nil })
+		env.Edit(t, op, func() { op.Finalizers = nil })
+		env.Delete(t, op)
+	})
+	op = harness.NewOperator("unadopted", "1.0.0")
+	env.Create(t, op)
+	assert.Contains(t, env.AwaitReason(t, op, "Ready", v1alpha1.ReasonAPIError), "adopting BundleDeployment unadopted")
+
+	failing.Store(false)
+	env.AwaitReady(t, op, "1.0.0")
 }

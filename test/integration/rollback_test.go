@@ -81,6 +81,26 @@ func TestOnlyARetryRepeatsARolledBackRelease(t *testing.T) {
 	assert.True(t, env.Exists(t, &corev1.ConfigMap{ObjectMeta: within(pkg, "new")}))
 }
 
+func TestRollbackOutlivesTheBundleDeployment(t *testing.T) {
+	t.Parallel()
+	const pkg = "remembered"
+	op := install(t, failingSecond(pkg), rollingBack)
+	setVersion(t, op, "2.0.0")
+	env.AwaitReason(t, op, "Stalled", v1alpha1.ReasonRolledBack)
+
+	child := childOf(op)
+	require.True(t, env.Exists(t, child))
+	lost := child.UID
+	require.NoError(t, env.Client.Delete(t.Context(), child))
+	env.Await(t, child, func() bool { return child.UID != lost && child.Status.Installed != nil })
+	assert.Equal(t, "1.0.0", child.Spec.Bundle.Version)
+	env.AwaitReason(t, op, "Stalled", v1alpha1.ReasonRolledBack)
+
+	report(t, pkg, controlplane.StateReady)
+	env.Edit(t, op, func() { op.Annotations = map[string]string{v1alpha1.RetryAnnotation: "1"} })
+	env.AwaitReady(t, op, "2.0.0")
+}
+
 func TestWorkloadThatIsDeletedBeforeItsUpgradeIsUnhealthy(t *testing.T) {
 	const pkg = "pulled-away"
 	var upgrading atomic.Bool

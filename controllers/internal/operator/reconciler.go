@@ -43,7 +43,14 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	case removeFinalizer:
 		return trigger.Result(ctx, r.removeFinalizer(ctx, facts))
 	case adopt:
-		return trigger.Result(ctx, r.adopt(ctx, facts))
+		facts.WriteErr = r.adopt(ctx, facts)
+		if facts.WriteErr == nil {
+			return reconcile.Result{}, nil
+		}
+		facts.Foreign = false // Status is to name the failed write.
+		if err := r.decide(ctx, facts); err != nil {
+			return trigger.Result(ctx, err)
+		}
 	case followPlan:
 		if err := r.decide(ctx, facts); err != nil {
 			return trigger.Result(ctx, err)
@@ -67,7 +74,7 @@ func (r *Reconciler) observe(ctx context.Context, op *v1alpha1.Operator) (*Facts
 	facts.BundleDeployment, facts.ReadErr = r.readChild(ctx, op)
 	if bd := facts.BundleDeployment; bd != nil && !metav1.IsControlledBy(bd, op) {
 		facts.BundleDeployment, facts.Foreign = nil, true
-		if plan.CanAdopt(op, bd) {
+		if r.index.CanAdopt(op, bd) {
 			facts.orphan = bd
 		}
 	}
@@ -153,7 +160,7 @@ func (r *Reconciler) readChild(ctx context.Context, op *v1alpha1.Operator) (*v1a
 	child := &v1alpha1.BundleDeployment{}
 	switch err := r.Client.Get(ctx, client.ObjectKeyFromObject(op), child); {
 	case apierrors.IsNotFound(err):
-		child = nil
+		return nil, nil
 	case err != nil:
 		return nil, fault.API(err, "reading BundleDeployment %s", op.Name)
 	}

@@ -2,18 +2,16 @@ package operator
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/controllers/internal/conditions"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/plan"
 	"github.com/waybill-dev/waybill/internal/printable"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/waybill-dev/waybill/internal/release"
 )
 
@@ -156,8 +154,7 @@ func (f *Facts) stalled(resolved conditions.Value) conditions.Value {
 	case resolved.Status == metav1.ConditionFalse:
 		return conditions.True(resolved.Reason, resolved.Message)
 	case f.Foreign:
-		return conditions.True(v1alpha1.ReasonBundleDeploymentTaken, fmt.Sprintf(
-			"a BundleDeployment named %s exists, and this Operator does not own it. Delete it, or give the Operator another name", f.Operator.Name))
+		return conditions.True(v1alpha1.ReasonBundleDeploymentTaken, plan.Taken(f.Operator))
 	case f.Decision.Wait.Stalled:
 		return conditions.True(f.Decision.Wait.Reason, f.Decision.Wait.Message)
 	case f.WriteErr != nil:

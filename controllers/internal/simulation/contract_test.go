@@ -127,6 +127,9 @@ func (w *world) checkFailure(before *v1alpha1.BundleDeployment, f faults) {
 
 func (w *world) checkRollout(was, is *v1alpha1.Rollout, f faults) {
 	retry := w.bd.Annotations[v1alpha1.RetryAnnotation]
+	if is.Hash != w.ghost.rolledBack {
+		w.ghost.rolledBack = "" // Another release has come between, though it may have failed at once.
+	}
 	switch is.State {
 	case v1alpha1.RolloutRollingBack:
 		w.check(w.bd.Spec.Upgrade.OnFailure == v1alpha1.FailureRollback || was.State != v1alpha1.RolloutFailed, "only Rollback rolls back")

@@ -118,6 +118,10 @@ func (p *Previewer) follow(ctx context.Context, op *v1alpha1.Operator, decision 
 	}
 
 	w := &walk{Previewer: p, bd: p.world.Index.BundleDeployment(op)}
+	if w.bd == nil && p.world.Index.BundleDeployments.Get(op.Name) != nil {
+		preview.Stalled = plan.Taken(op)
+		return preview, nil
+	}
 	if len(decision.Path) == 0 {
 		return preview, w.stay(ctx, preview, decision.BundleDeployment)
 	}

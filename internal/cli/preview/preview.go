@@ -149,5 +149,8 @@ func (p *Previewer) Assume(op *v1alpha1.Operator) {
 	}
 	p.operators = slices.DeleteFunc(p.operators, func(other *v1alpha1.Operator) bool { return other.Name == op.Name })
 	p.operators = append(p.operators, op)
+	if bd := p.world.Index.BundleDeployments.Get(op.Name); bd != nil && p.world.Index.CanAdopt(op, bd) {
+		bd.OwnerReferences = append(bd.OwnerReferences, plan.OwnerReference(op))
+	}
 	p.world.Index = plan.NewIndex(p.operators, p.bundleDeployments)
 }

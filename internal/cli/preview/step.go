@@ -145,8 +145,12 @@ func (w *walk) stalledOn(wanted *v1alpha1.BundleDeployment) string {
 	if stalled == nil || status.ObservedGeneration != w.bd.Generation || release.SpecHash(spec) != release.SpecHash(&wanted.Spec) {
 		return ""
 	}
-	// Another policy, deadline or credential may mend all but a workload.
-	if stalled.Reason != v1alpha1.ReasonWorkloadFailed && !equality.Semantic.DeepEqual(spec, &wanted.Spec) {
+	// Only a retry repeats what was rolled back. Else another policy, deadline or credential may mend all but a workload.
+	mendable := stalled.Reason != v1alpha1.ReasonWorkloadFailed && !equality.Semantic.DeepEqual(spec, &wanted.Spec)
+	if release.GivenUp(w.bd) {
+		mendable = !release.GivenUp(w.before(wanted))
+	}
+	if mendable {
 		return ""
 	}
 	return fmt.Sprintf("it has stalled already (%s): %s", stalled.Reason, stalled.Message)
