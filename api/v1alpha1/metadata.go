@@ -41,6 +41,8 @@ const (
 	TargetAnnotation = "waybill.dev/target"
 	// VersionsAnnotation is "<spec.version>;<spec.upgrade.approvedVersion>", as they were then.
 	VersionsAnnotation = "waybill.dev/versions"
+	// FromAnnotation is the version that was installed then, or "" if none was.
+	FromAnnotation = "waybill.dev/from"
 	// ScopeAnnotation is a hash of the channel and the catalog selector that the bundle was last found with.
 	ScopeAnnotation = "waybill.dev/scope"
 	// ResumedAnnotation is the record that the Operator found in the cluster before it installed anything, as JSON.

@@ -190,6 +190,7 @@ func (p *planner) bundleDeploymentOf(b *placement, settings v1alpha1.InstallSett
 	// An edit that leads elsewhere, and must wait, is still an edit at the next decision.
 	if route != nil && len(route.Path) > 0 && b.is(route.Path[0]) {
 		bd.Annotations[v1alpha1.VersionsAnnotation] = p.op.Spec.Version + ";" + p.op.Spec.Upgrade.ApprovedVersion
+		bd.Annotations[v1alpha1.FromAnnotation] = p.installedVersion()
 		bd.Annotations[v1alpha1.RequestAnnotation] = requestHash(p.op)
 		bd.Annotations[v1alpha1.TargetAnnotation] = route.Target.Bundle.Version.String()
 	}

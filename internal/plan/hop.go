@@ -34,6 +34,24 @@ func (p *planner) aroundRollout(ctx context.Context, route *resolver.Plan) *reso
 	return route
 }
 
+// hopIsOutdated reports whether an earlier rollout has finished since the BundleDeployment
+// was given a hop that has yet to start. No edge may lead to that hop from what is now installed.
+func (p *planner) hopIsOutdated() bool {
+	if p.rolling == nil || p.started() {
+		return false
+	}
+	from, recorded := p.bd.Annotations[v1alpha1.FromAnnotation]
+	return recorded && from != p.installedVersion()
+}
+
+// installedVersion is "" where nothing is installed.
+func (p *planner) installedVersion() string {
+	if p.installed == nil {
+		return ""
+	}
+	return p.installed.Bundle.Version.String()
+}
+
 // requestEdited reports whether the spec chooses its bundle otherwise than when it last led to the BundleDeployment's hop.
 func (p *planner) requestEdited() bool {
 	return p.bd.Annotations[v1alpha1.RequestAnnotation] != requestHash(p.op)

@@ -216,6 +216,25 @@ func TestDecide(t *testing.T) {
 	}
 }
 
+func TestHopIsChosenAgainWhenAnEarlierRolloutFinishes(t *testing.T) {
+	for name, c := range map[string]struct {
+		then event
+		want string
+	}{
+		"with a catalog": {func(*fixture) {}, "2.0.0"},
+		"with none":      {down, "1.0.0 CatalogUnavailable"},
+	} {
+		s := newFixture(t)
+		for _, e := range []event{together(gainsThree, version("1.0.0")), together(begins, version("3.0.0"))} {
+			e(s)
+			s.decide()
+		}
+		require.Equal(t, "3.0.0", s.bd.Spec.Bundle.Version)
+		together(succeeds, c.then)(s)
+		assert.Equal(t, c.want, summary(s.decide()), name)
+	}
+}
+
 func TestRetryOfAnApprovedHopKeepsItsContent(t *testing.T) {
 	moved := func(s *fixture) { s.tags["a:2.0.0"] = "rebuilt" }
 	s, d := after(t, []event{approves("2.0.0"), gainsTwo, begins, rolledBack, moved, retries})

@@ -51,6 +51,9 @@ type planner struct {
 func newPlanner(world World, op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) *planner {
 	p := &planner{World: world, op: op, bd: bd, last: LastDecision(op)}
 	p.installed, p.rolling = world.bundlesOf(op, bd)
+	if p.hopIsOutdated() {
+		p.rolling = nil
+	}
 	p.origin = p.recordedOrigin()
 	return p
 }
