@@ -52,7 +52,7 @@ func due(bd *v1alpha1.BundleDeployment, f *Facts) (actions []Action) {
 	case !running && state.Mode != Paused, f.Recorded():
 		return nil
 	}
-	add(Prepare, running && state.Request != "" && f.Source.Err == nil && !EditedByOthers(bd))
+	add(Prepare, running && state.Request != "" && f.Source.Err == nil && !EditedByOthers(bd) && !hopIsOutdated(bd))
 	if objects == nil || Current(bd) == nil {
 		return actions
 	}

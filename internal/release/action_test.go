@@ -142,6 +142,16 @@ func editedByOthers(s *scene) {
 	want("stranger")(s)
 }
 
+// hopFrom is an Operator's request for C, chosen while another version was installed.
+func hopFrom(version string) event {
+	return func(s *scene) {
+		want("C")(s)
+		s.bd.Spec.Bundle = &v1alpha1.BundleFacts{Version: "C"}
+		s.bd.Annotations = map[string]string{v1alpha1.FromAnnotation: version}
+		s.bd.OwnerReferences = []metav1.OwnerReference{{Controller: new(true)}}
+	}
+}
+
 // inOneSlot leaves only status.attempted, as in a status that has no request and no rollout yet.
 func inOneSlot(s *scene) { s.bd.Status.Request, s.bd.Status.Rollout = nil, nil }
 
@@ -246,6 +256,9 @@ func TestStatesAndEvents(t *testing.T) {
 		"progressing: edited by others":         {progressing, []event{editedByOthers, healthy}, "Complete | B | - | -"},
 		"progressing: a failure lingers":        {progressing, []event{rollsBack, lingering}, "- | A | - | Failed B BecomeHealthy WorkloadFailed"},
 		"progressing: it lingers too long":      {progressing, []event{rollsBack, lingering, late}, "RollBack | A | - | RollingBack A Apply WorkloadFailed"},
+
+		"a hop from what is installed":  {progressing, []event{hopFrom("A")}, "Prepare | A | - | Progressing C Apply"},
+		"a hop from what was installed": {progressing, []event{together(outcome(Prepare, running), hopFrom("A")), healthy, mended(Prepare)}, "- | B | Loading | -"},
 
 		"beside a refusal: it goes on":     {progressing, []event{refusedC, healthy}, "Prepare Complete | B | Refused Bad | -"},
 		"beside a refusal: it is late":     {progressing, []event{refusedC, late}, "Prepare | A | Refused Bad | Failed B BecomeHealthy DeadlineExceeded"},

@@ -40,3 +40,14 @@ func LostDigest(bd *v1alpha1.BundleDeployment) string {
 	}
 	return ""
 }
+
+// hopIsOutdated reports whether bd asks for a hop that has not begun, and that its Operator
+// chose before an earlier rollout finished. The Operator must first choose again from there.
+func hopIsOutdated(bd *v1alpha1.BundleDeployment) bool {
+	from, recorded := bd.Annotations[v1alpha1.FromAnnotation]
+	installed, hop := bd.Status.Installed, bd.Spec.Bundle
+	if !recorded || installed == nil || hop == nil || metav1.GetControllerOf(bd) == nil {
+		return false
+	}
+	return from != installed.Version && hop.Version != installed.Version && hop.Version != Current(bd).Version
+}

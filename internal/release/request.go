@@ -60,6 +60,8 @@ func assessRequest(bd *v1alpha1.BundleDeployment, f *Facts) {
 	r, result := bd.Status.Request, f.Results[Prepare]
 	if f.Source.Err != nil {
 		result = Result{Err: f.Source.Err}
+	} else if hopIsOutdated(bd) {
+		result = Result{Err: background.ErrRunning} // Its Operator is checking it.
 	}
 	if r == nil || result.Err == nil {
 		return
@@ -69,11 +71,10 @@ func assessRequest(bd *v1alpha1.BundleDeployment, f *Facts) {
 	}
 	overdue := !f.Now.Before(deadline(bd, r.StartTime))
 	switch cause := fault.Of(result.Err); {
-	case errors.Is(result.Err, fault.ErrConflict), result.Inconclusive() && r.Reason != "":
+	case errors.Is(result.Err, fault.ErrConflict), result.Inconclusive() && (r.State == v1alpha1.RequestRefused || !overdue):
 		// Nothing new is known, so the last finding stands.
-	case result.Inconclusive() && overdue:
-		set(v1alpha1.RequestRefused, v1alpha1.ReasonDeadlineExceeded, missedDeadline(bd, RollingOut(&bd.Spec), "the bundle is still being fetched or checked"))
 	case result.Inconclusive():
+		set(v1alpha1.RequestRefused, v1alpha1.ReasonDeadlineExceeded, missedDeadline(bd, RollingOut(&bd.Spec), "the bundle is still being fetched or checked"))
 	case cause.Stalled:
 		set(v1alpha1.RequestRefused, cause.Reason, cause.Message)
 	case overdue:
