@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -41,6 +42,9 @@ func TestEtcdIsRestored(t *testing.T) {
 			snapshot, err := e.SnapshotEtcd(t.Context())
 			require.NoError(t, err)
 
+			if c.leaderElect {
+				awaitRenewal(t, e)
+			}
 			// These put the watches far ahead of the snapshot.
 			for range 300 {
 				require.NoError(t, e.Client.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", GenerateName: "filler-"}}))
@@ -106,4 +110,13 @@ func runCounting(t *testing.T, e *harness.Env, leaderElect bool) *startRequests 
 	}()
 	t.Cleanup(func() { assert.NoError(t, <-ended) })
 	return &requests
+}
+
+// awaitRenewal makes a snapshot older than the lease, as any is that took time to store and to restore.
+func awaitRenewal(t *testing.T, e *harness.Env) {
+	t.Helper()
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: harness.Namespace, Name: "waybill"}}
+	require.True(t, e.Exists(t, lease))
+	before := lease.ResourceVersion
+	e.Await(t, lease, func() bool { return lease.ResourceVersion != before })
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
@@ -173,7 +174,13 @@ func (c *Client) list(ctx context.Context, kind schema.GroupKind, resource schem
 	options := metav1.ListOptions{Limit: pageSize}
 	for {
 		pageCtx, cancel := context.WithTimeout(ctx, pageTimeout)
-		page, err := c.metadata.Resource(resource).List(pageCtx, options)
+		var page *metav1.PartialObjectMetadataList
+		// A read lists every custom kind, so on a poor network one list or another would always fail.
+		mayPass := func(err error) bool { return pageCtx.Err() == nil && fault.Status(err).Code/100 != 4 }
+		err := retry.OnError(retry.DefaultRetry, mayPass, func() (err error) {
+			page, err = c.metadata.Resource(resource).List(pageCtx, options)
+			return err
+		})
 		cancel()
 		if err != nil {
 			return nil, err
