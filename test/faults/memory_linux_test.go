@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/test/harness"
@@ -46,9 +48,22 @@ func TestSixHugeBundlesTakeAtMostTwiceTheMemoryOfOne(t *testing.T) {
 		}
 		controller := run()
 		defer controller.Kill()
-		for _, d := range deployments {
-			env.Await(t, d, func() bool {
-				return strings.Contains(harness.Condition(d.Status.Conditions, v1alpha1.ConditionReady).Message, "rejects Namespace huge")
+		// They take their turns, in any order, so each turn is waited for on its own.
+		for finished := 1; finished <= count; finished++ {
+			harness.Eventually(t, func(ctx context.Context) error {
+				var stuck int
+				for _, d := range deployments {
+					if err := env.Client.Get(ctx, client.ObjectKeyFromObject(d), d); err != nil {
+						return err
+					}
+					if strings.Contains(harness.Condition(d.Status.Conditions, v1alpha1.ConditionReady).Message, "rejects Namespace huge") {
+						stuck++
+					}
+				}
+				if stuck < finished {
+					return fmt.Errorf("%d of %d rollouts have begun", stuck, count)
+				}
+				return nil
 			})
 		}
 		proc, err := procfs.NewProc(controller.PID())
