@@ -48,21 +48,24 @@ func TestSixHugeBundlesTakeAtMostTwiceTheMemoryOfOne(t *testing.T) {
 		}
 		controller := run()
 		defer controller.Kill()
-		// They take their turns, in any order, so each turn is waited for on its own.
-		for finished := 1; finished <= count; finished++ {
+		// They take turns, so the wait begins anew with each write of one's status.
+		for stuck, seen := 0, ""; stuck < count; {
 			harness.Eventually(t, func(ctx context.Context) error {
-				var stuck int
+				var versions string
+				stuck = 0
 				for _, d := range deployments {
 					if err := env.Client.Get(ctx, client.ObjectKeyFromObject(d), d); err != nil {
 						return err
 					}
+					versions += " " + d.ResourceVersion
 					if strings.Contains(harness.Condition(d.Status.Conditions, v1alpha1.ConditionReady).Message, "rejects Namespace huge") {
 						stuck++
 					}
 				}
-				if stuck < finished {
-					return fmt.Errorf("%d of %d rollouts have begun", stuck, count)
+				if versions == seen {
+					return fmt.Errorf("%d of %d rollouts are stuck, and nothing moves", stuck, count)
 				}
+				seen = versions
 				return nil
 			})
 		}
