@@ -8,7 +8,7 @@ import (
 )
 
 // A decoded value takes a hundred bytes and more. A manifest with more than
-// manyValues is dense, and takes as much room as a large bundle.
+// manyValues is dense, and takes as much room as a huge bundle.
 const manyValues = 500_000
 
 // Held is a manifest between two reconciles. A dense one is kept encoded.
@@ -27,12 +27,12 @@ func Hold(m *rollout.Manifest, err error) (*Held, error) {
 	return &Held{&rollout.Manifest{Owner: m.Owner, Release: m.Release, Stored: m.Stored}, encoded}, err
 }
 
-// Open returns the manifest. For a dense one, others and large bundles wait until done is called.
+// Open returns the manifest. For a dense one, others and huge bundles wait until done is called.
 func (h *Held) Open(ctx context.Context) (_ *rollout.Manifest, done func(), _ error) {
 	if h.encoded == nil {
 		return h.manifest, func() {}, nil
 	}
-	m, done, err := decode(ctx, h.manifest.Owner, h.encoded)
+	m, done, err := decode(ctx, h.manifest.Owner, h.encoded, source.ReserveHuge)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -40,11 +40,12 @@ func (h *Held) Open(ctx context.Context) (_ *rollout.Manifest, done func(), _ er
 	return m, done, nil
 }
 
-func decode(ctx context.Context, owner string, data []byte) (_ *rollout.Manifest, done func(), _ error) {
+// decode calls reserve for a dense manifest.
+func decode(ctx context.Context, owner string, data []byte, reserve func(context.Context) (func(), error)) (_ *rollout.Manifest, done func(), _ error) {
 	done = func() {}
 	if rollout.CountValues(data) > manyValues {
 		var err error
-		if done, err = source.ReserveLarge(ctx); err != nil {
+		if done, err = reserve(ctx); err != nil {
 			return nil, nil, err
 		}
 	}

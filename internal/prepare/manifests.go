@@ -7,6 +7,7 @@ import (
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout"
+	"github.com/waybill-dev/waybill/internal/source"
 	"github.com/waybill-dev/waybill/internal/source/store"
 )
 
@@ -39,7 +40,7 @@ func (p *Preparer) read(ctx context.Context, owner, digest string) (*rollout.Man
 	} else if err != nil {
 		return nil, fault.API(err, "reading the stored manifest")
 	}
-	m, done, err := decode(ctx, owner, data)
+	m, done, err := decode(ctx, owner, data, source.ReserveLarge)
 	if err != nil {
 		return nil, err
 	}

@@ -55,8 +55,11 @@ func (b *Bundle) Reserve(ctx context.Context) (done func(), _ error) {
 	if b.size <= hugeBytes {
 		return func() {}, nil
 	}
-	return acquire(ctx, checkingHuge, 1)
+	return ReserveHuge(ctx)
 }
+
+// ReserveHuge waits for the room that the objects of one huge bundle take. Call it before ReserveLarge, if both are needed.
+func ReserveHuge(ctx context.Context) (done func(), _ error) { return acquire(ctx, checkingHuge, 1) }
 
 // Parse waits until there is room in memory, and reads the bundle. What would
 // refuse only a new release is left for its rendering.
