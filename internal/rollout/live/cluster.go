@@ -48,7 +48,8 @@ type Cluster struct {
 
 	mu          sync.RWMutex
 	watches     map[schema.GroupKind]*kindWatch
-	owned       map[string]map[Key]struct{}
+	owned       index // by owner
+	recorded    index // by the annotation of a record
 	definitions map[schema.GroupKind]*Object
 	discovered  map[schema.GroupVersion]*discovered
 
@@ -63,7 +64,8 @@ func New(lifetime context.Context, config *rest.Config, events Events) (*Cluster
 		lifetime:    lifetime,
 		events:      events,
 		watches:     map[schema.GroupKind]*kindWatch{},
-		owned:       map[string]map[Key]struct{}{},
+		owned:       index{},
+		recorded:    index{},
 		definitions: map[schema.GroupKind]*Object{},
 		discovered:  map[schema.GroupVersion]*discovered{},
 	}
@@ -143,10 +145,10 @@ func (c *Cluster) Wrote(o *Object) {
 func (c *Cluster) put(w *kindWatch, key Key, o *Object) {
 	if old := w.objects[key]; old != nil {
 		for _, claim := range old.Claims {
-			delete(c.owned[claim.Owner], key)
-			if len(c.owned[claim.Owner]) == 0 {
-				delete(c.owned, claim.Owner)
-			}
+			c.owned.remove(claim.Owner, key)
+		}
+		for record := range old.Records {
+			c.recorded.remove(record, key)
 		}
 		if old.Definition != nil && c.definitions[old.Definition.Kind] == old {
 			delete(c.definitions, old.Definition.Kind)
@@ -158,10 +160,10 @@ func (c *Cluster) put(w *kindWatch, key Key, o *Object) {
 	}
 	w.objects[key] = o
 	for _, claim := range o.Claims {
-		if c.owned[claim.Owner] == nil {
-			c.owned[claim.Owner] = map[Key]struct{}{}
-		}
-		c.owned[claim.Owner][key] = struct{}{}
+		c.owned.add(claim.Owner, key)
+	}
+	for record := range o.Records {
+		c.recorded.add(record, key)
 	}
 	// A second CRD for a kind is never established, and must not hide the first.
 	if d := o.Definition; d != nil && (c.definitions[d.Kind] == nil || len(d.Served) > 0) {
@@ -222,10 +224,9 @@ func (c *Cluster) Recorded(ctx context.Context, kind schema.GroupKind, pkg strin
 	}
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	key := release.RecordAnnotation(pkg)
 	var found []*Object
-	for _, o := range w.objects {
-		if o.Records[key] != "" {
+	for key := range c.recorded[release.RecordAnnotation(pkg)] {
+		if o := w.objects[key]; o != nil {
 			found = append(found, o)
 		}
 	}
