@@ -133,7 +133,7 @@ func TestInstalledReleaseIsNotRefused(t *testing.T) {
 		archive, err := store.Pack(bundles[0].Files())
 		require.NoError(t, err)
 		stored := store.New(env.Client, harness.Namespace)
-		require.NoError(t, stored.Prune(t.Context(), pkg))
+		require.NoError(t, stored.Clear(t.Context(), pkg))
 		require.NoError(t, stored.Put(t.Context(), pkg, child.Status.Installed.Digest, archive))
 	})
 	env.AwaitReady(t, op, "1.0.0")

@@ -30,14 +30,21 @@ func (c *reconciliation) needed() (digests []string) {
 	return digests
 }
 
-// observeStore reads the cache. Restore and Sweep ask the API server, so a cache that is behind costs only requests.
-func (c *reconciliation) observeStore(ctx context.Context) error {
+// chunks reads from the cache. Restore asks the API server, and what Sweep misses
+// brings another reconcile, so a cache that is behind costs only requests.
+func (c *reconciliation) chunks(ctx context.Context) ([]metav1.PartialObjectMetadata, error) {
 	chunks := &metav1.PartialObjectMetadataList{}
 	chunks.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
-	if err := c.cache.List(ctx, chunks, client.MatchingFields{byInstallation: release.Installation(c.bd)}); err != nil || c.bd.Status.Inventory == nil {
+	err := c.cache.List(ctx, chunks, client.MatchingFields{byInstallation: release.Installation(c.bd)})
+	return chunks.Items, err
+}
+
+func (c *reconciliation) observeStore(ctx context.Context) error {
+	chunks, err := c.chunks(ctx)
+	if err != nil || c.bd.Status.Inventory == nil {
 		return err
 	}
-	contents, needed := store.ContentsOf(chunks.Items), c.needed()
+	contents, needed := store.ContentsOf(chunks), c.needed()
 	stored := &c.facts.Stored
 	stored.Missing = slices.DeleteFunc(slices.Clone(needed), func(digest string) bool { return contents[digest] })
 	stored.Surplus = len(c.bd.Status.Inventory.Stored) > 1
@@ -64,7 +71,11 @@ func (c *reconciliation) restore(ctx context.Context) error {
 }
 
 func (c *reconciliation) sweep(ctx context.Context) error {
-	if err := c.Preparer.Store.Prune(ctx, release.Installation(c.bd), c.needed()...); err != nil {
+	chunks, err := c.chunks(ctx)
+	if err == nil {
+		err = c.Preparer.Store.Prune(ctx, chunks, c.needed()...)
+	}
+	if err != nil {
 		return fault.API(err, "deleting what is stored of earlier releases")
 	}
 	c.bd.Status.Inventory.Stored = []string{c.bd.Status.Installed.Digest}

@@ -19,8 +19,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -43,8 +41,7 @@ const (
 // ErrNotFound says that a bundle is missing, partial or corrupt, and must be fetched again.
 var ErrNotFound = errors.New("no intact copy of the bundle is stored")
 
-// Store keeps bundles in one namespace. It needs get, list, create, delete and
-// deletecollection on Secrets there.
+// Store keeps bundles in one namespace. It needs get, list, create and delete on Secrets there.
 type Store struct {
 	client    client.Client
 	namespace string
@@ -152,37 +149,39 @@ func (s *Store) chunk(ctx context.Context, owner, digest string, i int) (*corev1
 	return secret, nil
 }
 
-// Prune deletes all bundles of an owner but those with the digests in keep, and
-// those in a later format: only the release that wrote one knows what needs it.
-func (s *Store) Prune(ctx context.Context, owner string, keep ...string) error {
+// Clear deletes all that is stored for an owner, as far as Prune would.
+func (s *Store) Clear(ctx context.Context, owner string) error {
 	chunks, err := s.list(ctx, owner)
 	if err != nil {
 		return err
 	}
-	obsolete, spared := sets.New[string](), sets.New[string]()
+	return s.Prune(ctx, chunks)
+}
+
+// Prune deletes an owner's chunks, but for those with the digests in keep, and those
+// in a later format: only the release that wrote one knows what needs it. The chunks
+// may come from a cache, since a list would cost the server a look at every other Secret.
+func (s *Store) Prune(ctx context.Context, chunks []metav1.PartialObjectMetadata, keep ...string) error {
+	spared := sets.New[string]()
 	for _, digest := range keep {
 		spared.Insert(shortHash(digest))
 	}
 	for _, chunk := range chunks {
-		obsolete.Insert(chunk.Labels[v1alpha1.StoreDigestKey])
 		if formatOf(&chunk) > format {
 			spared.Insert(chunk.Labels[v1alpha1.StoreDigestKey])
 		}
 	}
-	obsolete = obsolete.Difference(spared)
-	if obsolete.Len() == 0 {
-		return nil
-	}
-	// The request names what goes. If it arrives late, it then spares what the next leader has stored.
-	listed, err := labels.NewRequirement(v1alpha1.StoreDigestKey, selection.In, sets.List(obsolete))
-	if err != nil {
-		return err
-	}
-	doomed := labels.SelectorFromValidatedSet(labels.Set{v1alpha1.StoreOwnerKey: shortHash(owner)}).Add(*listed)
-	log.FromContext(ctx).Info("Deleting what is stored and not needed", "installation", owner)
-	err = s.client.DeleteAllOf(ctx, &corev1.Secret{}, client.InNamespace(s.namespace), client.MatchingLabelsSelector{Selector: doomed})
-	if err != nil {
-		return fmt.Errorf("deleting the stored bundles of %s: %w", owner, err)
+	for _, chunk := range chunks {
+		if spared.Has(chunk.Labels[v1alpha1.StoreDigestKey]) {
+			continue
+		}
+		log.FromContext(ctx).Info("Deleting a chunk that is not needed", "secret", chunk.Name)
+		// If the request arrives late, the UID spares what the next leader has stored.
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: chunk.Name}}
+		err := s.client.Delete(ctx, secret, client.Preconditions{UID: &chunk.UID})
+		if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+			return fmt.Errorf("deleting Secret %s/%s: %w", s.namespace, chunk.Name, err)
+		}
 	}
 	return nil
 }

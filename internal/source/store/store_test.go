@@ -193,7 +193,7 @@ func TestLaterFormatIsLeftAlone(t *testing.T) {
 		assert.Equal(t, v1alpha1.ReasonUnknownFormat, fault.As(err).Reason)
 	}
 	require.NoError(t, s.Put(t.Context(), "a", "sha256:b", pack(t, 10)))
-	require.NoError(t, s.Prune(t.Context(), "a"))
+	require.NoError(t, s.Clear(t.Context(), "a"))
 	assert.Equal(t, later, secrets(t, namespace))
 }
 
@@ -207,27 +207,27 @@ func TestPrune(t *testing.T) {
 		}
 	}
 
+	chunks := chunksOf(t, namespace, "a")
 	requests.Store(0)
-	require.NoError(t, s.Prune(t.Context(), "a", "1", "3", ""))
-	assert.EqualValues(t, 2, requests.Load())
+	require.NoError(t, s.Prune(t.Context(), chunks, "1", "3", ""))
+	assert.EqualValues(t, 1, requests.Load())
 	assert.Len(t, secrets(t, namespace), 6)
 	requireStored(t, s, "a", "1", archive)
 	requireStored(t, s, "a", "3", archive)
 	requireStored(t, s, "b", "2", archive)
 
-	require.NoError(t, s.Prune(t.Context(), "b"))
+	require.NoError(t, s.Clear(t.Context(), "b"))
 	assert.Len(t, secrets(t, namespace), 3)
 }
 
-// lateDeletes lets something happen between the decision to delete and the request.
-type lateDeletes struct {
-	client.Client
-	meanwhile func()
-}
-
-func (c lateDeletes) DeleteAllOf(ctx context.Context, obj client.Object, options ...client.DeleteAllOfOption) error {
-	c.meanwhile()
-	return c.Client.DeleteAllOf(ctx, obj, options...)
+func chunksOf(t *testing.T, namespace, owner string) (chunks []metav1.PartialObjectMetadata) {
+	t.Helper()
+	for _, secret := range secrets(t, namespace) {
+		if secret.Annotations[v1alpha1.StoreOwnerKey] == owner {
+			chunks = append(chunks, metav1.PartialObjectMetadata{ObjectMeta: secret.ObjectMeta})
+		}
+	}
+	return chunks
 }
 
 func TestLatePruneSparesWhatWasStoredSince(t *testing.T) {
@@ -235,10 +235,13 @@ func TestLatePruneSparesWhatWasStoredSince(t *testing.T) {
 	archive := pack(t, 10)
 	require.NoError(t, s.Put(t.Context(), "a", "1", archive))
 	require.NoError(t, s.Put(t.Context(), "a", "2", archive))
-	paused := store.New(lateDeletes{cluster, func() { require.NoError(t, s.Put(t.Context(), "a", "3", archive)) }}, namespace)
+	seen := chunksOf(t, namespace, "a")
+	require.NoError(t, s.Clear(t.Context(), "a"))
+	require.NoError(t, s.Put(t.Context(), "a", "1", archive))
+	require.NoError(t, s.Put(t.Context(), "a", "3", archive))
 
-	require.NoError(t, paused.Prune(t.Context(), "a", "2"))
-	assert.Len(t, secrets(t, namespace), 2)
+	require.NoError(t, s.Prune(t.Context(), seen))
+	requireStored(t, s, "a", "1", archive)
 	requireStored(t, s, "a", "3", archive)
 }
 
@@ -254,7 +257,7 @@ func TestFormat1KeepsOpening(t *testing.T) {
 		require.NoError(t, cluster.Create(t.Context(), &secret))
 	}
 
-	require.NoError(t, s.Prune(t.Context(), "widgets", "sha256:0123"))
+	require.NoError(t, s.Prune(t.Context(), chunksOf(t, namespace, "widgets"), "sha256:0123"))
 	archive, err := s.Get(t.Context(), "widgets", "sha256:0123")
 	require.NoError(t, err)
 	files, err := archive.Files()
@@ -263,6 +266,6 @@ func TestFormat1KeepsOpening(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "kind: ServiceAccount\n", string(data))
 
-	require.NoError(t, s.Prune(t.Context(), "widgets"))
+	require.NoError(t, s.Clear(t.Context(), "widgets"))
 	assert.Empty(t, secrets(t, namespace))
 }
