@@ -23,6 +23,17 @@ type InstallSettings struct {
 	// +optional
 	WatchNamespaces []string `json:"watchNamespaces,omitempty"`
 
+	// Labels for the install namespace, such as those of Pod Security. They are
+	// put only on a namespace that Waybill creates.
+	// +kubebuilder:validation:MaxProperties=64
+	// +optional
+	NamespaceLabels map[string]string `json:"namespaceLabels,omitempty"`
+
+	// Adds the operator's APIs to the cluster's admin, edit and view roles. The
+	// default is true, but an installation that was made without them stays so.
+	// +optional
+	TenantRoles *bool `json:"tenantRoles,omitempty"`
+
 	// A ServiceAccount of the install namespace to apply the bundle as, in
 	// place of the controller's own.
 	// +kubebuilder:validation:MaxLength=253
@@ -50,6 +61,27 @@ type InstallSettings struct {
 	// +listType=atomic
 	// +optional
 	Patches []Patch `json:"patches,omitempty"`
+
+	// Fields that are left as others set them, by repairs and by upgrades.
+	// +kubebuilder:validation:MaxItems=100
+	// +listType=atomic
+	// +optional
+	IgnoreDrift []IgnoredFields `json:"ignoreDrift,omitempty"`
+}
+
+// IgnoredFields are fields of applied objects that others may change.
+type IgnoredFields struct {
+	// The objects that have them.
+	Target PatchTarget `json:"target"`
+
+	// JSON pointers into those objects, such as /spec/replicas or
+	// /spec/template/spec/containers/0/resources. An index counts in the bundle's list.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=100
+	// +kubebuilder:validation:items:MaxLength=512
+	// +kubebuilder:validation:items:Pattern=`^(/([^/~]|~[01])+)+$`
+	// +listType=atomic
+	Paths []string `json:"paths"`
 }
 
 // Patch changes rendered objects. A release in which it matches nothing is refused.
