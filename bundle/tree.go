@@ -3,6 +3,7 @@ package bundle
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/waybill-dev/waybill/internal/yamldoc"
 )
@@ -90,10 +91,14 @@ func keep(t tree, key string, wanted func(tree) bool) {
 }
 
 // put adds item to the list under key, in place of one of the same name.
-func put(t tree, key string, item tree) {
+func put(t tree, key string, item tree) { putBy(t, key, item, "name") }
+
+// putBy adds item to the list under key, in place of one that has the same values in the fields.
+func putBy(t tree, key string, item tree, fields ...string) {
 	items := list(t, key)
 	for i, existing := range items {
-		if mapping, _ := existing.(tree); mapping["name"] == item["name"] {
+		mapping, _ := existing.(tree)
+		if !slices.ContainsFunc(fields, func(field string) bool { return mapping[field] != item[field] }) {
 			items[i] = item
 			return
 		}

@@ -33,4 +33,40 @@ type Workloads struct {
 	// +listType=atomic
 	// +optional
 	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
+
+	// Added to every container's sources of variables.
+	// +listType=atomic
+	// +optional
+	EnvFrom []corev1.EnvFromSource `json:"envFrom,omitempty"`
+
+	// Added to the pods' volumes. One replaces the bundle's of the same name.
+	// +listType=atomic
+	// +optional
+	Volumes []corev1.Volume `json:"volumes,omitempty"`
+
+	// Added to every container whose pod has the volume. One replaces the bundle's
+	// at the same path, or else that of the same volume, but not in an init container.
+	// +listType=atomic
+	// +optional
+	VolumeMounts []corev1.VolumeMount `json:"volumeMounts,omitempty"`
+
+	// Each of its three parts replaces the bundle's. An empty part removes the
+	// bundle's, and an empty affinity removes all three.
+	// +optional
+	Affinity *corev1.Affinity `json:"affinity,omitempty"`
+
+	// Added to the workloads and their pods. Where the bundle sets one too, the bundle's stays.
+	// +optional
+	Annotations map[string]string `json:"annotations,omitempty"`
+
+	// Replaces the pods' priority class.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	PriorityClassName string `json:"priorityClassName,omitempty"`
+
+	// Added to the pods' constraints. One replaces the bundle's with the same
+	// topologyKey and whenUnsatisfiable.
+	// +listType=atomic
+	// +optional
+	TopologySpreadConstraints []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints,omitempty"`
 }
