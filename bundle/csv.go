@@ -10,6 +10,7 @@ import (
 
 	olm "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
@@ -50,6 +51,7 @@ type csv struct {
 
 	file        string
 	deployments []*manifest
+	nativeAPIs  []schema.GroupVersionKind
 	// refusal says what parsing left out and the operator cannot do without, or is nil.
 	refusal error
 }
@@ -72,7 +74,7 @@ type apiDescription struct {
 func isCSV(m *manifest) bool { return m.GetKind() == olm.ClusterServiceVersionKind }
 
 func parseCSV(m *manifest) (c *csv, warnings []string, err error) {
-	c = &csv{file: m.file}
+	c = &csv{file: m.file, nativeAPIs: readNativeAPIs(m.spec())}
 	// conformInto drops what csv does not declare, the deployments with it.
 	deployments := each(at(m.spec(), "install", "spec"), "deployments")
 	annotations := at(m.tree(), "metadata", "annotations")
@@ -154,53 +156,4 @@ func (c *csv) suggestion() (name string, labels map[string]string) {
 		}
 	}
 	return "", template.Labels
-}
-
-// targets returns the namespaces that the operator watches, or nil for all.
-func (c *csv) targets(namespace string, watch []string) ([]string, error) {
-	modes := olm.InstallModeSet{}
-	var supported []string
-	for _, mode := range c.Spec.InstallModes {
-		if mode.Supported && !modes[mode.Type] {
-			modes[mode.Type] = true
-			supported = append(supported, string(mode.Type))
-		}
-	}
-	if len(supported) == 0 {
-		return nil, c.errorf("spec.installModes supports no mode")
-	}
-	slices.Sort(supported)
-	if len(watch) == 0 {
-		if modes[olm.InstallModeTypeAllNamespaces] {
-			return nil, nil
-		}
-		watch = []string{namespace}
-	}
-	watch = slices.Compact(slices.Sorted(slices.Values(watch)))
-	var needed []olm.InstallModeType
-	if len(watch) > 1 {
-		needed = append(needed, olm.InstallModeTypeMultiNamespace)
-	}
-	if slices.Contains(watch, namespace) {
-		needed = append(needed, olm.InstallModeTypeOwnNamespace)
-	} else if len(watch) == 1 {
-		needed = append(needed, olm.InstallModeTypeSingleNamespace)
-	}
-	for _, mode := range needed {
-		if !modes[mode] {
-			return nil, c.errorf("watching %s needs the install mode %s, and the bundle supports only %s: %s",
-				some(watch), mode, strings.Join(supported, ", "), modeRemedy(modes))
-		}
-	}
-	return watch, nil
-}
-
-func modeRemedy(modes olm.InstallModeSet) string {
-	switch {
-	case modes[olm.InstallModeTypeAllNamespaces] || modes[olm.InstallModeTypeOwnNamespace]:
-		return "change watchNamespaces or leave it out"
-	case modes[olm.InstallModeTypeSingleNamespace]:
-		return "set watchNamespaces to one namespace other than the install namespace"
-	}
-	return "set watchNamespaces to several namespaces other than the install namespace"
 }

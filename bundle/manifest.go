@@ -24,6 +24,8 @@ type manifest struct {
 	file string
 	// private is set where the object holds the user's values, which no message may quote.
 	private bool
+	// unasked is set on the objects of a Grant.
+	unasked bool
 	// refusal says what prepare left out and the object cannot do without, or is nil.
 	refusal error
 }

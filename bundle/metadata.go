@@ -229,16 +229,23 @@ func (m *Metadata) addAPIs(b *Bundle) {
 	}
 }
 
+// declaredProperties are those of metadata/ and of the ClusterServiceVersion's annotation, as far as that can be read.
+func (b *Bundle) declaredProperties() ([]tree, error) {
+	written := b.csv.Metadata.Annotations["olm.properties"]
+	if written == "" {
+		return b.declared.properties, nil
+	}
+	var annotated []tree
+	decoder := json.NewDecoder(strings.NewReader(written))
+	decoder.UseNumber()
+	err := decoder.Decode(&annotated)
+	return slices.Concat(b.declared.properties, annotated), err
+}
+
 func (m *Metadata) addDeclared(b *Bundle) {
-	properties := slices.Clone(b.declared.properties)
-	if written := b.csv.Metadata.Annotations["olm.properties"]; written != "" {
-		var annotated []tree
-		decoder := json.NewDecoder(strings.NewReader(written))
-		decoder.UseNumber()
-		if decoder.Decode(&annotated) != nil {
-			m.Warnings = append(m.Warnings, fmt.Sprintf("%s: the annotation olm.properties is not a JSON list of properties", b.csv.file))
-		}
-		properties = append(properties, annotated...)
+	properties, err := b.declaredProperties()
+	if err != nil {
+		m.Warnings = append(m.Warnings, fmt.Sprintf("%s: the annotation olm.properties is not a JSON list of properties", b.csv.file))
 	}
 	for _, property := range properties {
 		switch propertyType := text(property, "type"); propertyType {

@@ -7,6 +7,15 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 )
 
+// The revisions of the rules for rendering. A release is always rendered by the one that it began
+// with, so a rule that adds or changes an object needs a new revision.
+const (
+	// revisionOLM adds the rights of servers, OpenShift's CA in ConfigMaps and the warning of a last OpenShift version.
+	revisionOLM = 1
+	// Revision is that of a new release.
+	Revision = revisionOLM
+)
+
 // Options say where and how a bundle is installed.
 type Options struct {
 	// Name is that of the installation. It is unique in a cluster, and keeps
@@ -14,9 +23,13 @@ type Options struct {
 	Name string
 	// Namespace is the install namespace. The default is DefaultNamespace(Name).
 	Namespace string
-	// WatchNamespaces selects the install mode. With none, the operator watches
-	// all namespaces if it can, or else its own.
+	// WatchNamespaces selects the install mode. With none, the operator keeps to
+	// Rendering.Scope or, with none either, watches all namespaces if it can, or else its own.
 	WatchNamespaces []string
+	// TenantRoles adds the owned APIs to admin, edit and view. The default is Rendering.TenantRoles.
+	TenantRoles *bool
+	// Rendering is the release's. The zero value is that of the first revision.
+	Rendering v1alpha1.Rendering
 	// Workloads changes every workload. It may be nil.
 	Workloads *v1alpha1.Workloads
 	// Patches are made last, in order.
@@ -30,6 +43,9 @@ type Options struct {
 	// cluster. Render asks only about kinds that decide its result, and never
 	// about those that the bundle defines.
 	Scope func(schema.GroupVersionKind) (namespaced, served bool)
+	// Definition returns the cluster's CRD of a kind that the bundle does not define,
+	// or nil. Resources lose the fields that it lacks. It may be nil.
+	Definition func(schema.GroupKind) *unstructured.Unstructured
 	// Image rewrites the images of workloads and the values of their
 	// RELATED_IMAGE_* variables. It may be nil.
 	Image func(ref string) string
@@ -53,6 +69,8 @@ type Rendered struct {
 	ShippedImages map[ImagePlace]string
 	// Private holds the values that Conceal hides.
 	Private []string
+	// Grants are all that were offered, the withheld ones too.
+	Grants []Grant
 
 	// overrides are the images that patches set.
 	overrides map[ImagePlace]override
@@ -65,7 +83,8 @@ type Object struct {
 	// Phase says when it is applied.
 	Phase Phase
 	// Certificate names the Secret that a webhook configuration, an APIService
-	// or a CRD must trust, or that a Deployment mounts.
+	// or a CRD must trust, or that a Deployment mounts. One that trusts several,
+	// as a ConfigMap with a CA bundle may, has a list for SplitCertificates.
 	Certificate string
 	// Backends names the bundle's Deployments behind a webhook configuration,
 	// an APIService, a Service or a CRD's conversion webhook.
@@ -92,7 +111,7 @@ const (
 // Certificate is a serving certificate that the objects need.
 type Certificate struct {
 	// Secret is the name of a kubernetes.io/tls Secret in the install
-	// namespace, with the keys tls.crt, tls.key and ca.crt.
+	// namespace, with the keys tls.crt, tls.key, ca.crt and olmCAKey.
 	Secret string `json:"secret"`
 	// DNSNames are those of the Service that presents the certificate.
 	DNSNames []string `json:"dnsNames"`

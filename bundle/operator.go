@@ -24,7 +24,7 @@ func (r *renderer) addOperator() (err error) {
 		}
 		return nil
 	}
-	if r.targets, err = r.csv.targets(r.Namespace, r.WatchNamespaces); err != nil {
+	if r.targets, err = r.csv.targets(r.Namespace, r.WatchNamespaces, r.Rendering.Scope); err != nil {
 		return err
 	}
 	for _, owned := range r.csv.Spec.CRDs.Owned {
@@ -32,7 +32,10 @@ func (r *renderer) addOperator() (err error) {
 			r.warn(fmt.Sprintf("%s: owns %s, a CRD that the bundle does not ship", r.csv.file, owned.Name))
 		}
 	}
-	for _, step := range []func() error{r.addPermissions, r.addDeployments, r.addWebhooks, r.addAPIServices, r.addCondition} {
+	for _, step := range []func() error{
+		r.addPermissions, r.addDeployments, r.addWebhooks, r.addAPIServices, r.addCondition,
+		r.addTenantRoles, r.addServerRights, r.warnOfMaxOpenShiftVersion,
+	} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -75,7 +78,7 @@ func (r *renderer) annotate(pod tree) error {
 			setDefault(annotations, key, value)
 		}
 	}
-	annotations["olm.targetNamespaces"] = strings.Join(r.targets, ",")
+	annotations[TargetsAnnotation] = strings.Join(r.targets, ",")
 	annotations["olm.operatorNamespace"] = r.Namespace
 	annotations["olm.operatorGroup"] = r.Name
 	return nil

@@ -67,7 +67,8 @@ func patchApplies(patch v1alpha1.Patch, version string) (bool, error) {
 
 func (r *renderer) applyPatch(index int, patch v1alpha1.Patch) error {
 	matches := func(m *manifest) bool {
-		return m.GetKind() == patch.Target.Kind && (patch.Target.Name == "" || m.GetName() == patch.Target.Name)
+		// A rule that is added to every ClusterRole is meant for the operator, and not for all who may view.
+		return m.GetKind() == patch.Target.Kind && (patch.Target.Name == "" && !m.unasked || m.GetName() == patch.Target.Name)
 	}
 	matched := false
 	for _, m := range r.all() {

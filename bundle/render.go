@@ -30,6 +30,7 @@ type renderer struct {
 	unpatched     map[identity]*manifest
 	shippedImages map[ImagePlace]string
 	overrides     map[ImagePlace]override
+	grants        []Grant
 	private       []string
 	warnings      []string
 }
@@ -65,7 +66,7 @@ func (b *Bundle) Render(options Options) (*Rendered, error) {
 	}
 	for _, step := range []func() error{
 		r.addShipped, r.addOperator, r.redirectReferences, r.recordImages, r.configureWorkloads,
-		r.applyPatches, r.checkResources, r.addOpenShiftCertificates, r.guardOwnAPI,
+		r.applyPatches, r.checkResources, r.trimResources, r.addOpenShiftCertificates, r.guardOwnAPI,
 	} {
 		if err := step(); err != nil {
 			return nil, oneLine(err)
@@ -139,6 +140,15 @@ func (r *renderer) serves(gvk schema.GroupVersionKind) bool {
 // generate adds an object that the ClusterServiceVersion calls for. body
 // points to a struct with the fields beside apiVersion, kind and metadata.
 func (r *renderer) generate(gvk schema.GroupVersionKind, namespace, name string, body any) (*manifest, error) {
+	m, err := r.build(gvk, namespace, name, body)
+	if err != nil {
+		return nil, err
+	}
+	return m, r.add(m)
+}
+
+// build makes such an object, and does not add it.
+func (r *renderer) build(gvk schema.GroupVersionKind, namespace, name string, body any) (*manifest, error) {
 	t, err := runtime.DefaultUnstructuredConverter.ToUnstructured(body)
 	if err != nil {
 		return nil, r.csv.errorf("%s %s: %v", gvk.Kind, name, err)
@@ -150,7 +160,7 @@ func (r *renderer) generate(gvk schema.GroupVersionKind, namespace, name string,
 	if _, err := m.normalize(); err != nil {
 		return nil, m.errorf("%v", err)
 	}
-	return m, r.add(m)
+	return m, nil
 }
 
 // add adds an object of the ClusterServiceVersion's.
@@ -204,7 +214,7 @@ func (r *renderer) all(kinds ...schema.GroupKind) []*manifest {
 func (r *renderer) warn(warning string) { r.warnings = append(r.warnings, warning) }
 
 func (r *renderer) result() *Rendered {
-	rendered := &Rendered{ShippedImages: r.shippedImages, overrides: r.overrides, Private: r.privateValues()}
+	rendered := &Rendered{ShippedImages: r.shippedImages, overrides: r.overrides, Private: r.privateValues(), Grants: r.grants}
 	if r.csv != nil {
 		_, rendered.NamespaceLabels = r.csv.suggestion()
 	}

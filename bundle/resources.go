@@ -80,6 +80,11 @@ func (r *renderer) checkPatchedResource(m *manifest, schema tree, unknown, probl
 	if err != nil {
 		return err
 	}
+	return checkPatchedFields(m, unknown, shipped)
+}
+
+// checkPatchedFields fails if a patched object has other unknown fields than it was shipped with.
+func checkPatchedFields(m *manifest, unknown, shipped []string) error {
 	added := slices.DeleteFunc(slices.Clone(unknown), func(path string) bool { return slices.Contains(shipped, path) })
 	if len(added) > 0 {
 		return fmt.Errorf("%spatches do not apply to %s %s: there is no such field: %s", settingsPrefix, m.GetKind(), m.GetName(), some(added))
@@ -93,23 +98,15 @@ func fit(resource, written tree, private bool) (unknown, problems []string, err 
 	if schemaSteps(resource, written, maxSchemaSteps) > maxSchemaSteps {
 		return nil, nil, fmt.Errorf("checking the resource and filling in its defaults takes more than the limit of %d steps", maxSchemaSteps)
 	}
-	var external apiextensionsv1.JSONSchemaProps
-	if err := decode(written, &external); err != nil {
-		return nil, nil, err
-	}
-	var props apiextensions.JSONSchemaProps
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(&external, &props, nil); err != nil {
-		return nil, nil, err
-	}
-	shape, err := structural.NewStructural(&props)
+	props, shape, err := readSchema(written)
 	if err != nil {
 		return nil, nil, err
 	}
-	validator, _, err := validation.NewSchemaValidator(&props)
+	validator, _, err := validation.NewSchemaValidator(props)
 	if err != nil {
 		return nil, nil, err
 	}
-	unknown = pruning.PruneWithOptions(resource, shape, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
+	unknown = prune(resource, shape, private)
 	defaulted := runtime.DeepCopyJSON(resource)
 	defaulting.Default(defaulted, shape)
 	for _, problem := range validation.ValidateCustomResource(nil, defaulted, validator) {
@@ -119,13 +116,32 @@ func fit(resource, written tree, private bool) (unknown, problems []string, err 
 			problems = append(problems, problem.Error())
 		}
 	}
+	slices.Sort(problems)
+	return unknown, problems, nil
+}
+
+func readSchema(written tree) (*apiextensions.JSONSchemaProps, *structural.Structural, error) {
+	var external apiextensionsv1.JSONSchemaProps
+	if err := decode(written, &external); err != nil {
+		return nil, nil, err
+	}
+	var props apiextensions.JSONSchemaProps
+	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(&external, &props, nil); err != nil {
+		return nil, nil, err
+	}
+	shape, err := structural.NewStructural(&props)
+	return &props, shape, err
+}
+
+// prune takes the unknown fields out of a resource, and returns their paths.
+func prune(resource tree, shape *structural.Structural, private bool) []string {
+	unknown := pruning.PruneWithOptions(resource, shape, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})
 	if private {
 		for i, path := range unknown {
 			unknown[i] = upToValue(path)
 		}
 	}
-	slices.Sort(problems)
-	return unknown, problems, nil
+	return unknown
 }
 
 // maxSchemaSteps bounds the check of one resource. A schema of 1 KiB can multiply

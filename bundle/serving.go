@@ -5,8 +5,6 @@ import (
 	"maps"
 	"math"
 	"path"
-	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -148,63 +146,4 @@ func mountCertificate(pod tree, secret string) {
 		}
 	}
 	keep(pod, "volumes", func(volume tree) bool { return !displaced[text(volume, "name")] })
-}
-
-// openShiftAnnotation reads one that OpenShift's service CA operator acts on.
-func openShiftAnnotation(m *manifest, name string) string {
-	annotations := at(m.tree(), "metadata", "annotations")
-	return cmp.Or(text(annotations, "service.beta.openshift.io/"+name), text(annotations, "service.alpha.openshift.io/"+name))
-}
-
-// addOpenShiftCertificates stands in for OpenShift's service CA operator where there is none.
-func (r *renderer) addOpenShiftCertificates() error {
-	var asking []*manifest
-	for _, service := range r.all(kindService) {
-		secret := openShiftAnnotation(service, "serving-cert-secret-name")
-		if secret != "" && r.objects[identity{kindSecret, service.GetNamespace(), secret}] == nil && r.secrets[service.GetName()] != secret {
-			asking = append(asking, service)
-		}
-	}
-	if len(asking) == 0 || r.serves(kindServiceCA.WithVersion("v1")) {
-		return nil
-	}
-	for _, service := range asking {
-		secret := openShiftAnnotation(service, "serving-cert-secret-name")
-		if service.GetNamespace() != r.Namespace || asSubdomain(secret) != secret {
-			r.warn(service.sayf("gets no serving certificate: that takes a Service of the install namespace and a valid Secret name"))
-			continue
-		}
-		r.issue(service.GetName(), secret, true)
-	}
-	for _, m := range r.all() {
-		if m.Certificate == "" {
-			m.Certificate = r.certificateUsedBy(m)
-		}
-	}
-	return nil
-}
-
-func (r *renderer) certificateUsedBy(m *manifest) string {
-	if m.kind() == kindDeployment && m.GetNamespace() == r.Namespace {
-		for _, volume := range each(at(m.pod(), "spec"), "volumes") {
-			if secret := text(at(volume, "secret"), "secretName"); r.certificates[secret] != nil {
-				return secret
-			}
-		}
-	}
-	if inject, _ := strconv.ParseBool(openShiftAnnotation(m, "inject-cabundle")); !inject {
-		return ""
-	}
-	var secrets []string
-	for _, config := range clientConfigs(m) {
-		if service := at(config, "service"); service["namespace"] == r.Namespace {
-			secrets = append(secrets, r.secrets[text(service, "name")])
-		}
-	}
-	secrets = slices.Compact(secrets)
-	if len(secrets) == 1 && secrets[0] != "" {
-		return secrets[0]
-	}
-	r.warn(m.sayf("asks for OpenShift's service CA, which this cluster lacks"))
-	return ""
 }

@@ -63,7 +63,7 @@ func spelling(value any) (string, bool) {
 		return v, true
 	case yamldoc.Scalar:
 		return v.Text, true
-	case bool, int64, float64:
+	case bool, int64, float64, json.Number:
 		return fmt.Sprint(v), true
 	}
 	return "", false

@@ -167,15 +167,31 @@ func (r *renderer) addAPIServices() error {
 	return nil
 }
 
-// delegateAuth lets an extension API server ask the cluster who a caller is and what they may do.
+// These roles let a server ask the cluster who a caller is and what they may do.
+const (
+	authDelegator = "system:auth-delegator"
+	authReader    = "extension-apiserver-authentication-reader"
+)
+
+// delegateAuth gives both to an extension API server, which cannot work without them.
 func (r *renderer) delegateAuth(account string) error {
-	name := uniqueName(r.Name, account, "delegated-auth")
-	if r.objects[identity{kindClusterRoleBinding, "", name}] != nil {
+	if r.objects[identity{kindClusterRoleBinding, "", r.authBindingName(account)}] != nil {
 		return nil
 	}
-	if err := r.bind("", name, rbacv1.RoleRef{APIGroup: rbacGroup, Kind: kindClusterRole.Kind, Name: "system:auth-delegator"}, account); err != nil {
+	if err := r.bindAuthDelegator(account); err != nil {
 		return err
 	}
-	reader := rbacv1.RoleRef{APIGroup: rbacGroup, Kind: kindRole.Kind, Name: "extension-apiserver-authentication-reader"}
-	return r.bind(metav1.NamespaceSystem, name, reader, account)
+	return r.bindAuthReader(account)
+}
+
+func (r *renderer) authBindingName(account string) string {
+	return uniqueName(r.Name, account, "delegated-auth")
+}
+
+func (r *renderer) bindAuthDelegator(account string) error {
+	return r.bind("", r.authBindingName(account), rbacv1.RoleRef{APIGroup: rbacGroup, Kind: kindClusterRole.Kind, Name: authDelegator}, account)
+}
+
+func (r *renderer) bindAuthReader(account string) error {
+	return r.bind(metav1.NamespaceSystem, r.authBindingName(account), rbacv1.RoleRef{APIGroup: rbacGroup, Kind: kindRole.Kind, Name: authReader}, account)
 }

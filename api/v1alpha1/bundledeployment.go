@@ -184,7 +184,46 @@ type Release struct {
 	// +kubebuilder:validation:Type=object
 	// +kubebuilder:pruning:PreserveUnknownFields
 	Spec ReleaseSpec `json:"spec"`
+
+	// What was settled when it was rendered, beyond its spec.
+	// +optional
+	Rendering Rendering `json:"rendering,omitzero"`
 }
+
+// Rendering is what a release's objects depend on, beside its bundle and its spec.
+type Rendering struct {
+	// Which of Waybill's rules it was rendered by. It is absent for the first.
+	// +optional
+	Revision int32 `json:"revision,omitempty"`
+
+	// What the operator watches while install.watchNamespaces is empty: AllNamespaces
+	// or OwnNamespace. Later releases keep it.
+	// +optional
+	Scope WatchScope `json:"scope,omitempty"`
+
+	// The installation's default for install.tenantRoles. Later releases keep it.
+	// +optional
+	TenantRoles bool `json:"tenantRoles,omitempty"`
+
+	// Set once the installation has had install.namespaceLabels.
+	// +optional
+	NamespaceLabels bool `json:"namespaceLabels,omitempty"`
+
+	// The rights that the bundle does not ask for and that were left out, such as
+	// those which install.serviceAccountName could not grant.
+	// +listType=atomic
+	// +optional
+	Withheld []string `json:"withheld,omitempty"`
+}
+
+// WatchScope is the install mode of an operator that is given no namespaces to watch.
+type WatchScope string
+
+// The values of WatchScope.
+const (
+	WatchAllNamespaces WatchScope = "AllNamespaces"
+	WatchOwnNamespace  WatchScope = "OwnNamespace"
+)
 
 // ReleaseSpec is the part of a BundleDeploymentSpec that is needed to render a release again.
 type ReleaseSpec struct {

@@ -4108,6 +4108,36 @@ spec:
                   namespace:
                     description: The install namespace.
                     type: string
+                  rendering:
+                    description: What was settled when it was rendered, beyond its
+                      spec.
+                    properties:
+                      namespaceLabels:
+                        description: Set once the installation has had install.namespaceLabels.
+                        type: boolean
+                      revision:
+                        description: Which of Waybill's rules it was rendered by.
+                          It is absent for the first.
+                        format: int32
+                        type: integer
+                      scope:
+                        description: |-
+                          What the operator watches while install.watchNamespaces is empty: AllNamespaces
+                          or OwnNamespace. Later releases keep it.
+                        type: string
+                      tenantRoles:
+                        description: The installation's default for install.tenantRoles.
+                          Later releases keep it.
+                        type: boolean
+                      withheld:
+                        description: |-
+                          The rights that the bundle does not ask for and that were left out, such as
+                          those which install.serviceAccountName could not grant.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
                   source:
                     description: The source, as a string.
                     type: string
@@ -4222,6 +4252,36 @@ spec:
                       namespace:
                         description: The install namespace.
                         type: string
+                      rendering:
+                        description: What was settled when it was rendered, beyond
+                          its spec.
+                        properties:
+                          namespaceLabels:
+                            description: Set once the installation has had install.namespaceLabels.
+                            type: boolean
+                          revision:
+                            description: Which of Waybill's rules it was rendered
+                              by. It is absent for the first.
+                            format: int32
+                            type: integer
+                          scope:
+                            description: |-
+                              What the operator watches while install.watchNamespaces is empty: AllNamespaces
+                              or OwnNamespace. Later releases keep it.
+                            type: string
+                          tenantRoles:
+                            description: The installation's default for install.tenantRoles.
+                              Later releases keep it.
+                            type: boolean
+                          withheld:
+                            description: |-
+                              The rights that the bundle does not ask for and that were left out, such as
+                              those which install.serviceAccountName could not grant.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                        type: object
                       source:
                         description: The source, as a string.
                         type: string

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/internal/printable"
 	"github.com/waybill-dev/waybill/internal/rollout/access"
@@ -27,7 +28,7 @@ type renderCommand struct {
 }
 
 func newRenderCommand() *cobra.Command {
-	c := &renderCommand{}
+	c := &renderCommand{options: bundle.Options{Rendering: v1alpha1.Rendering{Revision: bundle.Revision}}}
 	cmd := &cobra.Command{
 		Use:   "render DIR|IMAGE",
 		Short: "Print the objects that a bundle installs",
@@ -44,6 +45,7 @@ certificates are the controller's to make, and are not printed.`,
 	flags.StringVarP(&c.options.Namespace, "namespace", "n", "", "the install namespace (default: the bundle's suggestion, or PACKAGE-system)")
 	flags.StringSliceVar(&c.options.WatchNamespaces, "watch-namespace", nil, "a namespace for the operator to watch; repeatable (default: all, or its own)")
 	flags.StringVar(&c.options.Name, "name", "", "the Operator's name, which generated names begin with (default: the package)")
+	flags.BoolVar(&c.options.Rendering.TenantRoles, "tenant-roles", true, "add the operator's APIs to the roles admin, edit and view")
 	flags.BoolVar(&c.rbac, "rbac", false, "print an account and the roles that suffice to install the bundle as that account")
 	flags.StringVar(&c.account, "service-account", "installer", "the name of the account that --rbac prints")
 	flags.BoolVar(&c.insecure, "insecure", false, "allow plain HTTP to a registry that is not on loopback")

@@ -69,20 +69,7 @@ func (p *Preparer) Inherited(ctx context.Context, owner string) (found []*rollou
 	return found, nil
 }
 
-// inherited returns the manifest that an earlier BundleDeployment stored for the wanted release, or nil.
-func (p *Preparer) inherited(ctx context.Context, owner string, wanted *v1alpha1.Release) (*rollout.Manifest, error) {
-	found, err := p.Inherited(ctx, owner)
-	for _, m := range found {
-		if release.Same(m.Release, wanted) {
-			wanted.Manifest, wanted.Namespace = m.Release.Manifest, m.Release.Namespace
-			m.Release = wanted
-			return m, nil
-		}
-	}
-	return nil, err
-}
-
-// renderAgain takes the kinds as they were, and does without the mirrors if that is what makes the release come out the same.
+// renderAgain takes the kinds as they were, and does without the mirrors or the trimming if that is what makes the release come out the same.
 func (p *Preparer) renderAgain(ctx context.Context, bd *v1alpha1.BundleDeployment, of *v1alpha1.Release) (*rollout.Manifest, error) {
 	parsed, done, err := p.parse(ctx, bd, of)
 	if err != nil {
@@ -97,10 +84,12 @@ func (p *Preparer) renderAgain(ctx context.Context, bd *v1alpha1.BundleDeploymen
 	if err != nil || CheckSame(bd, m) == nil {
 		return m, err
 	}
-	options.NoMirrors = true
-	direct, err := p.Engine.Render(ctx, m.Owner, m.Release, parsed, options)
-	if err == nil && CheckSame(bd, direct) == nil {
-		return direct, nil
+	for _, without := range []rollout.RenderOptions{{NoMirrors: true}, {NoTrimming: true}, {NoMirrors: true, NoTrimming: true}} {
+		options.NoMirrors, options.NoTrimming = without.NoMirrors, without.NoTrimming
+		other, err := p.Engine.Render(ctx, m.Owner, m.Release, parsed, options)
+		if err == nil && CheckSame(bd, other) == nil {
+			return other, nil
+		}
 	}
 	return m, nil
 }

@@ -79,30 +79,32 @@ func unavailable(err error) bool {
 // Neither an edit back to the installed release, nor taking up that of a lost
 // BundleDeployment, asks for anything new. Those get the manifest that was stored.
 func (p *Preparer) Render(ctx context.Context, bd *v1alpha1.BundleDeployment, b *source.Bundle) (*rollout.Manifest, error) {
+	owner, installed := release.Installation(bd), bd.Status.Installed
+	// Reading a manifest or another bundle may need the same room as this one, so that comes first.
+	earlier, err := p.historyOf(ctx, bd)
+	if err != nil {
+		return nil, err
+	}
 	parsed, done, err := b.Parse(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer done()
-	owner, installed := release.Installation(bd), bd.Status.Installed
 	wanted := release.New(bd, parsed, b.Digest, p.occupied(ctx, bd))
-	var stored *rollout.Manifest
-	switch {
-	case release.Same(wanted, installed):
-		done() // Reading a manifest may need the same room.
-		wanted.Manifest = installed.Manifest
-		stored, err = p.stored(ctx, owner, wanted)
-	case bd.Status.Inventory == nil && (release.LostDigest(bd) != "" || p.Engine.Occupied(ctx, owner) != ""):
+	if release.Same(wanted, installed) {
 		done()
-		stored, err = p.inherited(ctx, owner, wanted)
-	}
-	if stored != nil || err != nil {
-		return stored, err
-	}
-	if release.Same(wanted, installed) || bd.Status.Inventory == nil && b.Digest == release.LostDigest(bd) {
+		wanted.Manifest, wanted.Rendering = installed.Manifest, installed.Rendering
+		if stored, err := p.stored(ctx, owner, wanted); stored != nil || err != nil {
+			return stored, err
+		}
 		return p.Engine.Render(ctx, owner, wanted, parsed, rollout.RenderOptions{Accepted: true})
 	}
-	return p.Engine.RenderNew(ctx, owner, wanted, parsed, func() (*bundle.Rendered, error) {
+	if stored := earlier.manifestOf(wanted); stored != nil {
+		return stored, nil
+	}
+	options := earlier.NewOptions
+	options.Accepted = bd.Status.Inventory == nil && b.Digest == release.LostDigest(bd)
+	options.Previous = func() (*bundle.Rendered, error) {
 		previous := release.Predecessor(wanted, installed, release.Target(bd))
 		if previous == nil {
 			return nil, nil
@@ -113,7 +115,8 @@ func (p *Preparer) Render(ctx context.Context, bd *v1alpha1.BundleDeployment, b 
 			return nil, err
 		}
 		return m.Rendered, nil
-	})
+	}
+	return p.Engine.RenderNew(ctx, owner, wanted, parsed, options)
 }
 
 // occupied is the namespace that the operator is in already, or "".
@@ -139,5 +142,5 @@ func (p *Preparer) renderAmended(ctx context.Context, bd *v1alpha1.BundleDeploym
 	if err != nil {
 		return nil, err
 	}
-	return m.Amend(before, after)
+	return p.Engine.Amend(ctx, m, before, after)
 }

@@ -23,7 +23,7 @@ func (p *Preparer) Prepare(ctx context.Context, bd *v1alpha1.BundleDeployment, b
 	if err != nil {
 		return nil, err
 	}
-	if err := p.Engine.Check(ctx, m, rollout.InventoryForRollout(bd), &bd.Spec); err != nil {
+	if err := p.Engine.CheckRelease(ctx, m, rollout.InventoryForRollout(bd), &bd.Spec); err != nil {
 		return nil, err
 	}
 	if err := p.Store.Put(ctx, m.Owner, b.Digest, b.Archive); err != nil {
@@ -38,7 +38,7 @@ func (p *Preparer) Amend(ctx context.Context, bd *v1alpha1.BundleDeployment, m *
 	if err != nil {
 		return nil, err
 	}
-	if err := p.Engine.Check(ctx, amended, bd.Status.Inventory, &bd.Spec); err != nil {
+	if err := p.Engine.CheckRelease(ctx, amended, bd.Status.Inventory, &bd.Spec); err != nil {
 		return nil, err
 	}
 	return amended, p.save(ctx, amended)

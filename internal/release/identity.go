@@ -18,6 +18,8 @@ func SpecHash(spec *v1alpha1.BundleDeploymentSpec) string {
 		Install: v1alpha1.InstallSettings{
 			Namespace:          spec.Install.Namespace,
 			WatchNamespaces:    spec.Install.WatchNamespaces,
+			NamespaceLabels:    spec.Install.NamespaceLabels,
+			TenantRoles:        spec.Install.TenantRoles,
 			ServiceAccountName: spec.Install.ServiceAccountName,
 			Workloads:          spec.Install.Workloads,
 			Patches:            spec.Install.Patches,

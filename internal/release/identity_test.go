@@ -37,6 +37,14 @@ uninstall: Purge`))
 	assert.NotEqual(t, hashOf(t, "source: {http: {url: 'https://h/f?v=1'}}"), hashOf(t, "source: {http: {url: 'https://h/f?v=2'}}"))
 }
 
+func TestLabelsAndRolesAreARollout(t *testing.T) {
+	hashes := map[string]bool{}
+	for _, install := range []string{"{}", "{tenantRoles: true}", "{tenantRoles: false}", "{namespaceLabels: {a: b}}"} {
+		hashes[hashOf(t, "install: "+install)] = true
+	}
+	assert.Len(t, hashes, 4)
+}
+
 func TestPredecessor(t *testing.T) {
 	of := func(ref, digest string) *v1alpha1.Release {
 		source := v1alpha1.BundleSource{Source: v1alpha1.Source{Image: &v1alpha1.ImageSource{Ref: ref}}}

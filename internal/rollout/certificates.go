@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,14 +43,19 @@ func (e *Engine) Rotate(ctx context.Context, owner string, inventory *v1alpha1.I
 	return next, nil
 }
 
+// layoutMark ends the TrustAnnotation of a Secret that has all of today's keys. Only
+// metadata is watched, so this tells with no request which Secrets lack olmCAKey.
+const layoutMark = "-2"
+
 func (e *Engine) rotate(ctx context.Context, owner string, inventory *v1alpha1.Inventory, en *entry) (time.Time, error) {
 	at := locate(en)
 	secret, err := e.live.Get(ctx, at.Key, at.Version)
 	if err != nil || !secret.OwnedBy(owner) {
 		return time.Time{}, err // Apply makes it.
 	}
-	behind, err := e.behind(ctx, owner, inventory, secret)
-	if due := secret.Certificate.Due; err != nil || len(behind) == 0 && e.clock.Now().Before(due) {
+	behind, err := e.behind(ctx, owner, inventory, at.Key)
+	complete := strings.HasSuffix(secret.Certificate.Trust, layoutMark)
+	if due := secret.Certificate.Due; err != nil || len(behind) == 0 && complete && e.clock.Now().Before(due) {
 		return due, err
 	}
 	w := writer{live: e.live, client: e.metadata, owner: owner}
@@ -57,34 +63,75 @@ func (e *Engine) rotate(ctx context.Context, owner string, inventory *v1alpha1.I
 	if err != nil {
 		return time.Time{}, err
 	}
-	renewed := &live.Object{Key: at.Key, Certificate: live.Certificate{Trust: state.Trust, Serving: state.Serving}}
-	if behind, err = e.behind(ctx, owner, inventory, renewed); err != nil {
+	if behind, err = e.behind(ctx, owner, inventory, at.Key); err != nil {
 		return time.Time{}, err
 	}
-	return state.Due, each(behind, func(at live.Versioned) error { return e.restamp(ctx, w, at, state) })
+	return state.Due, each(behind, func(user *entry) error {
+		if user.Certificate == at.Name {
+			return e.restamp(ctx, w, locate(user), state)
+		}
+		joint, err := e.jointTrust(ctx, at.Namespace, user.Certificate)
+		if err != nil {
+			return err
+		}
+		return e.restamp(ctx, w, locate(user), joint)
+	})
 }
 
-// behind returns the objects that trust or mount another certificate than secret holds.
-func (e *Engine) behind(ctx context.Context, owner string, inventory *v1alpha1.Inventory, secret *live.Object) ([]live.Versioned, error) {
-	var behind []live.Versioned
+// behind returns the objects that use the certificate in secret, and do not have it as it is now.
+func (e *Engine) behind(ctx context.Context, owner string, inventory *v1alpha1.Inventory, secret live.Key) ([]*entry, error) {
+	var behind []*entry
 	for i := range inventory.Objects {
-		at := locate(&inventory.Objects[i])
-		if inventory.Objects[i].Certificate != secret.Key.Name || at.Key == secret.Key {
+		en := &inventory.Objects[i]
+		at := locate(en)
+		if !slices.Contains(bundle.SplitCertificates(en.Certificate), secret.Name) || at.Key == secret || slices.Contains(en.Yielded, bundle.ServiceCAKey) {
 			continue
+		}
+		wanted, err := e.wantedMarks(ctx, secret.Namespace, en.Certificate)
+		if err != nil {
+			return nil, err
 		}
 		o, err := e.live.Get(ctx, at.Key, at.Version)
 		if err != nil {
 			return nil, err
 		}
 		// An object with neither mark is of an earlier release, and Apply will stamp it.
-		if o.OwnedBy(owner) && (differs(o.Certificate.Trust, secret.Certificate.Trust) || differs(o.Certificate.Serving, secret.Certificate.Serving)) {
-			behind = append(behind, at)
+		if wanted != nil && o.OwnedBy(owner) && (differs(o.Certificate.Trust, wanted.Trust) || differs(o.Certificate.Serving, wanted.Serving)) {
+			behind = append(behind, en)
 		}
 	}
 	return behind, nil
 }
 
 func differs(mark, wanted string) bool { return mark != "" && mark != wanted }
+
+// wantedMarks are those of an object that is up to date with its certificates. They are nil while a Secret is missing.
+func (e *Engine) wantedMarks(ctx context.Context, namespace, certificates string) (*live.Certificate, error) {
+	wanted := &live.Certificate{}
+	for _, name := range bundle.SplitCertificates(certificates) {
+		secret, err := e.live.Get(ctx, live.Key{GroupKind: live.Secret, Namespace: namespace, Name: name}, "v1")
+		if secret == nil {
+			return nil, err
+		}
+		wanted.Trust += strings.TrimSuffix(secret.Certificate.Trust, layoutMark)
+		wanted.Serving += secret.Certificate.Serving
+	}
+	return wanted, nil
+}
+
+// jointTrust is what an object that trusts several certificates is stamped with.
+func (e *Engine) jointTrust(ctx context.Context, namespace, certificates string) (certs.State, error) {
+	joint := certs.State{Data: map[string][]byte{}}
+	for _, name := range bundle.SplitCertificates(certificates) {
+		secret, err := e.core.Secrets(namespace).Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return joint, err
+		}
+		joint.Trust += strings.TrimSuffix(secret.Annotations[v1alpha1.TrustAnnotation], layoutMark)
+		joint.Data[certs.CAKey] = append(joint.Data[certs.CAKey], secret.Data[certs.CAKey]...)
+	}
+	return joint, nil
+}
 
 // renew takes a certificate's Secret one step on, and returns what it then holds.
 func (e *Engine) renew(ctx context.Context, w writer, en *entry, dnsNames []string, trusted bool) (certs.State, error) {
@@ -107,7 +154,7 @@ func (e *Engine) renew(ctx context.Context, w writer, en *entry, dnsNames []stri
 	secret := newSecret(key.Namespace, key.Name)
 	body := marked(w.owner, &object{Object: bundle.Object{Unstructured: secret}, key: key, content: content})
 	body.SetResourceVersion(current.ResourceVersion)
-	annotate(body, v1alpha1.TrustAnnotation, state.Trust)
+	annotate(body, v1alpha1.TrustAnnotation, state.Trust+layoutMark)
 	annotate(body, v1alpha1.ServingAnnotation, state.Serving)
 	annotate(body, v1alpha1.RenewAtAnnotation, state.Due.UTC().Format(time.RFC3339))
 	annotate(body, v1alpha1.ExpiresAtAnnotation, state.Expiry.UTC().Format(time.RFC3339))

@@ -22,12 +22,15 @@ type storedManifest struct {
 	SpecHash  string `json:"specHash"`
 	Digest    string `json:"digest"`
 	Namespace string `json:"namespace"`
+	// Rendering lets the releases that follow go on from this one where status is lost.
+	Rendering v1alpha1.Rendering `json:"rendering,omitzero"`
 
 	Objects         []storedObject       `json:"objects"`
 	Certificates    []bundle.Certificate `json:"certificates,omitempty"`
 	Provided        []storedKey          `json:"provided,omitempty"`
 	Awaited         []string             `json:"awaited,omitempty"`
 	NamespaceLabels map[string]string    `json:"namespaceLabels,omitempty"`
+	LabelsNamespace bool                 `json:"labelsNamespace,omitempty"`
 	Warnings        []string             `json:"warnings,omitempty"`
 	// ShippedImages maps each place to its image.
 	ShippedImages map[bundle.ImagePlace]string `json:"shippedImages,omitempty"`
@@ -54,7 +57,7 @@ func (m *Manifest) Encode() ([]byte, error) {
 	stored := storedManifest{
 		Format: manifestFormat, SpecHash: m.Release.Hash, Digest: m.Release.Digest, Namespace: m.Release.Namespace,
 		Certificates: r.Certificates, Awaited: m.Awaited, NamespaceLabels: r.NamespaceLabels, Warnings: r.Warnings,
-		ShippedImages: r.ShippedImages, Private: r.Private,
+		ShippedImages: r.ShippedImages, Private: r.Private, Rendering: m.Release.Rendering, LabelsNamespace: m.labelsNamespace,
 	}
 	for _, o := range r.Objects {
 		stored.Objects = append(stored.Objects, storedObject{o.Phase, o.Certificate, o.Backends, o.Unstructured})
@@ -65,7 +68,7 @@ func (m *Manifest) Encode() ([]byte, error) {
 	return json.Marshal(stored)
 }
 
-// DecodeManifest reads what Encode returned. Of its Release, only the hash, the digest and the namespace are set.
+// DecodeManifest reads what Encode returned. Of its Release, only the hash, the digest, the namespace and the rendering are set.
 func DecodeManifest(owner string, data []byte) (*Manifest, error) {
 	var stored storedManifest
 	err := json.Unmarshal(data, &stored)
@@ -77,8 +80,8 @@ func DecodeManifest(owner string, data []byte) (*Manifest, error) {
 		return nil, fmt.Errorf("reading the stored manifest: %w", err)
 	}
 	m := &Manifest{
-		Owner: owner, Awaited: stored.Awaited, Stored: true,
-		Release: &v1alpha1.Release{Hash: stored.SpecHash, Digest: stored.Digest, Namespace: stored.Namespace},
+		Owner: owner, Awaited: stored.Awaited, Stored: true, labelsNamespace: stored.LabelsNamespace,
+		Release: &v1alpha1.Release{Hash: stored.SpecHash, Digest: stored.Digest, Namespace: stored.Namespace, Rendering: stored.Rendering},
 		Rendered: &bundle.Rendered{
 			Certificates: stored.Certificates, NamespaceLabels: stored.NamespaceLabels, Warnings: stored.Warnings,
 			ShippedImages: stored.ShippedImages, Private: stored.Private,

@@ -9,6 +9,8 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
+	"github.com/waybill-dev/waybill/internal/fault"
+	"github.com/waybill-dev/waybill/internal/printable"
 )
 
 // scopeOf says how the cluster serves a kind or, given an inventory, how it did when that was recorded.
@@ -26,15 +28,38 @@ func (e *Engine) scopeOf(ctx context.Context, gvk schema.GroupVersionKind, then 
 	return slices.ContainsFunc(then.Objects, func(en entry) bool { return locate(&en).GroupKind == gvk.GroupKind() && en.Namespace != "" }), true, err
 }
 
-// KindsChanged reports whether a kind that m awaits is served now, or one that it uses is gone.
+// KindsChanged reports whether a kind that m awaits is served now, or one that it uses
+// is gone or has lost a field. Someone else's namespace in place of m's own needs Amend too.
 func (e *Engine) KindsChanged(ctx context.Context, m *Manifest) bool {
-	return e.anyServed(ctx, m.Awaited) || slices.ContainsFunc(m.objects, func(o *object) bool {
+	if e.anyServed(ctx, m.Awaited) || e.namespaceTaken(ctx, m) || len(e.misfits(ctx, m)) > 0 {
+		return true
+	}
+	return slices.ContainsFunc(m.objects, func(o *object) bool {
 		if o.Phase != bundle.PhaseResources || m.definition(o.key.GroupKind) != nil {
 			return false
 		}
 		kind, err := e.live.Kind(ctx, o.GroupVersionKind())
 		return kind == nil && err == nil
 	})
+}
+
+// checkNativeAPIs fails if the cluster does not serve all that the bundle needs of it.
+func (e *Engine) checkNativeAPIs(ctx context.Context, rel *v1alpha1.Release, b *bundle.Bundle) error {
+	var missing []string
+	for _, api := range b.NativeAPIs() {
+		kind, err := e.live.Kind(ctx, api)
+		if err != nil {
+			return fault.API(err, "looking up the bundle's nativeAPIs")
+		}
+		if kind == nil {
+			missing = append(missing, printable.Line(api.Kind+" in "+api.GroupVersion().String()))
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	return fault.Blocked(v1alpha1.ReasonAPINotServed,
+		"%s has nativeAPIs that the cluster does not serve: %s. Install what provides them, or choose another version", rel.Source, list(missing))
 }
 
 func formatKind(gvk schema.GroupVersionKind) string {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/blang/semver/v4"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -26,25 +27,25 @@ type RenderOptions struct {
 	// KindsOf, if set, has the kinds that were served and awaited then, in place of those that the cluster serves now.
 	KindsOf   *v1alpha1.Inventory
 	NoMirrors bool
+	// NoTrimming leaves resources the fields that the cluster's CRDs lack.
+	NoTrimming bool
 }
 
 // Render renders b as rel says, for this cluster.
 func (e *Engine) Render(ctx context.Context, owner string, rel *v1alpha1.Release, b *bundle.Bundle, options RenderOptions) (*Manifest, error) {
 	m := &Manifest{Owner: owner, Release: rel}
-	settings, image := rel.Spec.Install, e.image
-	if options.NoMirrors {
-		image = nil
-	}
+	settings := rel.Spec.Install
 	var lookupErr error
-	rendered, err := b.Render(bundle.Options{
+	how := bundle.Options{
 		Name:            owner,
 		Namespace:       rel.Namespace,
 		WatchNamespaces: settings.WatchNamespaces,
+		TenantRoles:     settings.TenantRoles,
+		Rendering:       rel.Rendering,
 		Workloads:       settings.Workloads,
 		Patches:         settings.Patches,
 		Version:         rel.Version,
 		Accepted:        options.Accepted,
-		Image:           image,
 		Scope: func(gvk schema.GroupVersionKind) (namespaced, served bool) {
 			namespaced, served, err := e.scopeOf(ctx, gvk, options.KindsOf)
 			lookupErr = cmp.Or(lookupErr, err)
@@ -53,7 +54,18 @@ func (e *Engine) Render(ctx context.Context, owner string, rel *v1alpha1.Release
 			}
 			return namespaced, served
 		},
-	})
+	}
+	if !options.NoMirrors {
+		how.Image = e.image
+	}
+	if !options.NoTrimming {
+		how.Definition = func(kind schema.GroupKind) *unstructured.Unstructured {
+			crd, err := e.readDefinition(ctx, kind)
+			lookupErr = cmp.Or(lookupErr, err)
+			return crd
+		}
+	}
+	rendered, err := b.Render(how)
 	if lookupErr != nil {
 		return nil, fault.API(lookupErr, "looking up the bundle's kinds")
 	}
@@ -64,7 +76,11 @@ func (e *Engine) Render(ctx context.Context, owner string, rel *v1alpha1.Release
 	}
 	slices.Sort(m.Awaited)
 	m.Awaited, m.Rendered = slices.Compact(m.Awaited), rendered
+	m.warnOfWithheld()
 	if err := e.findProvided(ctx, m); err != nil {
+		return nil, err
+	}
+	if err := e.labelNamespace(ctx, m); err != nil {
 		return nil, err
 	}
 	return m, m.index()
@@ -95,30 +111,90 @@ func (e *Engine) findProvided(ctx context.Context, m *Manifest) error {
 	return nil
 }
 
-// RenderNew refuses a release that would not do all that its bundle and its settings ask for.
-//
-// previous returns the rendering of the release's predecessor, or nil if there is
-// none. It is called only if a patch sets an image.
-func (e *Engine) RenderNew(ctx context.Context, owner string, rel *v1alpha1.Release, b *bundle.Bundle,
-	previous func() (*bundle.Rendered, error),
-) (*Manifest, error) {
+// NewOptions say what a release follows.
+type NewOptions struct {
+	// Rendering is what it takes from the releases before it.
+	Rendering v1alpha1.Rendering
+	// Recovered is set where those are lost. The operator then gains no right that it did not have.
+	Recovered bool
+	// Accepted is set where it takes the place of a lost release of the same bundle and settings.
+	Accepted bool
+	// Previous returns the rendering of its predecessor, or nil if there is none. It
+	// is called only if a patch sets an image.
+	Previous func() (*bundle.Rendered, error)
+}
+
+// checkNew finds what refuses a release before it is rendered.
+func (e *Engine) checkNew(ctx context.Context, rel *v1alpha1.Release, b *bundle.Bundle) error {
+	if err := checkNamespaceLabels(rel.Spec.Install.NamespaceLabels); err != nil {
+		return err
+	}
 	if err := checkEntry(rel.Spec.Bundle, b); err != nil {
-		return nil, invalidBundle(rel, err)
+		return invalidBundle(rel, err)
 	}
 	if b.MinKubeVersion != "" {
 		cluster, err := e.live.Version(ctx)
 		if err != nil {
-			return nil, fault.API(err, "checking the bundle's minKubeVersion")
+			return fault.API(err, "checking the bundle's minKubeVersion")
 		}
 		if err := checkKubeVersion(rel, b.MinKubeVersion, cluster); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	m, err := e.Render(ctx, owner, rel, b, RenderOptions{})
+	return e.checkNativeAPIs(ctx, rel, b)
+}
+
+// settle renders a release for the first time, and fills in its Rendering.
+func (e *Engine) settle(ctx context.Context, owner string, rel *v1alpha1.Release, b *bundle.Bundle, options NewOptions) (*Manifest, error) {
+	rel.Rendering = options.Rendering
+	rel.Rendering.NamespaceLabels = rel.Rendering.NamespaceLabels || len(rel.Spec.Install.NamespaceLabels) > 0
+	offered, err := e.Render(ctx, owner, rel, b, RenderOptions{Accepted: options.Accepted})
+	if err != nil {
+		return nil, err
+	}
+	if len(rel.Spec.Install.WatchNamespaces) > 0 {
+		rel.Rendering.Scope = ""
+	} else {
+		rel.Rendering.Scope = cmp.Or(rel.Rendering.Scope, b.DefaultScope())
+	}
+	withheld, err := e.withhold(ctx, offered, options.Recovered)
+	if err != nil || !withheld {
+		return offered, err
+	}
+	m, err := e.Render(ctx, owner, rel, b, RenderOptions{Accepted: options.Accepted})
+	if err != nil {
+		return nil, err
+	}
+	m.ungrantable = offered.ungrantable
+	return m, nil
+}
+
+// CheckRelease is Check for all that the bundle is answerable for. The labels of
+// the install namespace are the user's, and several installations may each have some there.
+func (e *Engine) CheckRelease(ctx context.Context, m *Manifest, inventory *v1alpha1.Inventory, spec *v1alpha1.BundleDeploymentSpec) error {
+	checked := *m
+	if m.labelsNamespace {
+		checked.dropNamespace()
+	}
+	if err := e.Check(ctx, &checked, inventory, spec); err != nil {
+		return err
+	}
+	return e.confirmUngrantable(ctx, m)
+}
+
+// RenderNew refuses a release that would not do all that its bundle and its settings ask for.
+func (e *Engine) RenderNew(ctx context.Context, owner string, rel *v1alpha1.Release, b *bundle.Bundle, options NewOptions) (*Manifest, error) {
+	if options.Accepted {
+		return e.settle(ctx, owner, rel, b, options)
+	}
+	if err := e.checkNew(ctx, rel, b); err != nil {
+		return nil, err
+	}
+	m, err := e.settle(ctx, owner, rel, b, options)
 	if err != nil || !m.Rendered.HasOverrides() {
 		return m, err
 	}
-	before, err := previous()
+	before, err := options.Previous()
 	if cause := fault.As(err); cause != nil && !errors.Is(err, fault.ErrConflict) {
 		explained := *cause
 		explained.Message = "a patch with no versions sets an image, so the bundle before this one must be read to compare: " + cause.Message

@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
 )
 
@@ -67,7 +68,7 @@ func render(s subject) ([]application, error) {
 	if err != nil {
 		return nil, err
 	}
-	rendered, err := loaded.Render(bundle.Options{Name: s.name, Namespace: s.name})
+	rendered, err := loaded.Render(bundle.Options{Name: s.name, Namespace: s.name, Rendering: v1alpha1.Rendering{Revision: bundle.Revision, TenantRoles: true}})
 	if err != nil {
 		return nil, err
 	}

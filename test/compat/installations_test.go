@@ -83,6 +83,16 @@ var installations = []installation{
 		goOn: editing(func(spec *v1alpha1.OperatorSpec) { spec.Version = "2.0.0" }), ends: "2.0.0",
 	},
 	{
+		pkg: "own-namespace", bundle: firstVersionWatchesItsOwn,
+		row: settledRow, condition: v1alpha1.ConditionReady, reason: v1alpha1.ReasonReady,
+		goOn: editing(func(spec *v1alpha1.OperatorSpec) { spec.Version = "2.0.0" }), ends: "2.0.0",
+	},
+	{
+		pkg: "own-namespace-lost", bundle: firstVersionWatchesItsOwn,
+		row: settledRow, condition: v1alpha1.ConditionReady, reason: v1alpha1.ReasonReady,
+		goOn: editing(func(spec *v1alpha1.OperatorSpec) { spec.Version = "2.0.0" }), ends: "2.0.0",
+	},
+	{
 		pkg: "unmatched-patch",
 		spec: func(spec *v1alpha1.OperatorSpec) {
 			spec.Install.Patches = []v1alpha1.Patch{{Target: v1alpha1.PatchTarget{Kind: "Deployment", Name: "typo"}, Patch: "{spec: {replicas: 2}}"}}
@@ -120,6 +130,12 @@ func secondVersionIs(state string) func(*fixture.Bundle) {
 		if b.Version == "2.0.0" {
 			b.State = state
 		}
+	}
+}
+
+func firstVersionWatchesItsOwn(b *fixture.Bundle) {
+	if b.Version == "1.0.0" {
+		b.Edit = fixture.Supporting(operatorsv1alpha1.InstallModeTypeOwnNamespace)
 	}
 }
 

@@ -7,7 +7,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -36,7 +38,8 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	controller.Kill()
 	pods := c.WatchPods(t)
 	require.Len(t, pods.Deployments, len(installations)+1)
-	certificates := c.certificates(t)
+	certificates, rights := c.certificates(t), c.rights(t)
+	certificates["olmCAKey"] = certificates["ca.crt"]
 
 	registryUp := c.registryDown(t)
 	c.run(t, after)
@@ -54,8 +57,12 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	}
 	registryUp()
 	c.awaitStates(t)
+	require.EventuallyWithT(t, func(collect *assert.CollectT) { assert.Equal(collect, certificates, c.certificates(t)) }, time.Minute, 50*time.Millisecond)
+	c.loseBundleDeployment(t, "settled")
+	c.loseBundleDeployment(t, "webhook")
+	c.loseBundleDeployment(t, "own-namespace-lost")
 	pods.RequireNoRestart(t)
-	require.Equal(t, certificates, c.certificates(t))
+	require.Equal(t, rights, c.rights(t))
 
 	registryUp = c.registryDown(t)
 	for _, was := range pods.Deployments {
@@ -72,6 +79,9 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	}
 	for _, in := range installations {
 		c.AwaitReady(t, operator(in.pkg), in.ends)
+	}
+	c.requireRightsOnlyAsAsked(t)
+	for _, in := range installations {
 		c.Delete(t, operator(in.pkg))
 	}
 	for _, was := range pods.Deployments {

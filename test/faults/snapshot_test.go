@@ -104,7 +104,8 @@ func (f *fleet) aliases(pkg string, objects []unstructured.Unstructured) *string
 		}
 		alias(obj.GetAnnotations()[live.OwnerAnnotation(pkg)], "CONTENT OF "+obj.GetKind())
 		if obj.Object["type"] == "kubernetes.io/tls" {
-			alias(obj.GetAnnotations()[v1alpha1.TrustAnnotation], "TRUST")
+			trust, _, _ := strings.Cut(obj.GetAnnotations()[v1alpha1.TrustAnnotation], "-") // The rest marks the Secret's layout.
+			alias(trust, "TRUST")
 			alias(obj.GetAnnotations()[v1alpha1.ServingAnnotation], "SERVING")
 			for _, key := range []string{"ca.crt", "tls.crt", "tls.key"} {
 				value, _, _ := unstructured.NestedString(obj.Object, "data", key)

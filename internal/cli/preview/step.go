@@ -193,7 +193,7 @@ func (w *walk) describe(ctx context.Context, step *Step, wanted *v1alpha1.Bundle
 		return err // The checks of a later hop depend on what the earlier ones leave.
 	}
 	defer w.preparer.Engine.Unreserve(m.Owner)
-	return w.preparer.Engine.Check(ctx, m, &v1alpha1.Inventory{}, &wanted.Spec)
+	return w.preparer.Engine.CheckRelease(ctx, m, &v1alpha1.Inventory{}, &wanted.Spec)
 }
 
 func (s *Step) fill(difference bundle.Difference) {

@@ -19,7 +19,11 @@ const noNamespace = "cluster.wide"
 // Missing returns all of grants that the account lacks, compacted. Under RBAC
 // alone it takes one request a namespace.
 func Missing(ctx context.Context, asAccount kubernetes.Interface, grants []Grant) ([]Grant, error) {
-	r := &reviewer{client: asAccount, held: map[string]heldRules{}, answers: map[accessRequest]bool{}}
+	return NewReviewer(asAccount).Missing(ctx, grants)
+}
+
+// Missing is the function of that name, for a caller with many questions about one account.
+func (r *Reviewer) Missing(ctx context.Context, grants []Grant) ([]Grant, error) {
 	var missing []Grant
 	for _, grant := range grants {
 		if grant.alternative != nil {
@@ -43,11 +47,16 @@ func Missing(ctx context.Context, asAccount kubernetes.Interface, grants []Grant
 	return Compact(missing), nil
 }
 
-// reviewer asks the API server what its client may do, and asks nothing twice.
-type reviewer struct {
+// Reviewer asks the API server what its client may do, and asks nothing twice.
+type Reviewer struct {
 	client  kubernetes.Interface
 	held    map[string]heldRules
 	answers map[accessRequest]bool
+}
+
+// NewReviewer returns one that has asked nothing yet.
+func NewReviewer(asAccount kubernetes.Interface) *Reviewer {
+	return &Reviewer{client: asAccount, held: map[string]heldRules{}, answers: map[accessRequest]bool{}}
 }
 
 type heldRules struct {
@@ -58,7 +67,7 @@ type heldRules struct {
 
 type accessRequest struct{ namespace, verb, group, resource, name string }
 
-func (r *reviewer) lacking(ctx context.Context, namespace string, rule rbacv1.PolicyRule, anyAuthorizer bool) ([]rbacv1.PolicyRule, error) {
+func (r *Reviewer) lacking(ctx context.Context, namespace string, rule rbacv1.PolicyRule, anyAuthorizer bool) ([]rbacv1.PolicyRule, error) {
 	held, err := r.rulesIn(ctx, namespace)
 	if err != nil {
 		return nil, err
@@ -80,7 +89,7 @@ func (r *reviewer) lacking(ctx context.Context, namespace string, rule rbacv1.Po
 	return denied, nil
 }
 
-func (r *reviewer) rulesIn(ctx context.Context, namespace string) (heldRules, error) {
+func (r *Reviewer) rulesIn(ctx context.Context, namespace string) (heldRules, error) {
 	if held, known := r.held[namespace]; known {
 		return held, nil
 	}
@@ -103,7 +112,7 @@ func (r *reviewer) rulesIn(ctx context.Context, namespace string) (heldRules, er
 	return held, nil
 }
 
-func (r *reviewer) allowed(ctx context.Context, q accessRequest) (bool, error) {
+func (r *Reviewer) allowed(ctx context.Context, q accessRequest) (bool, error) {
 	if allowed, known := r.answers[q]; known {
 		return allowed, nil
 	}

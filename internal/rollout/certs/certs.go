@@ -25,6 +25,9 @@ import (
 // CAKey is the key of a Secret's data that holds the CAs which clients must trust.
 const CAKey = "ca.crt"
 
+// OLMCAKey holds the same, where operators that were written for OLM look for it.
+const OLMCAKey = "olmCAKey"
+
 // These keys exist only during a rotation.
 const (
 	nextCertKey     = "next.crt"
@@ -35,7 +38,7 @@ const (
 // Uses reports whether a key of a Secret's data is one that Advance writes.
 func Uses(key string) bool {
 	switch key {
-	case CAKey, corev1.TLSCertKey, corev1.TLSPrivateKeyKey, nextCertKey, nextKeyKey, trustedSinceKey:
+	case CAKey, OLMCAKey, corev1.TLSCertKey, corev1.TLSPrivateKeyKey, nextCertKey, nextKeyKey, trustedSinceKey:
 		return true
 	}
 	return false
@@ -84,6 +87,7 @@ func Advance(data map[string][]byte, dnsNames []string, trusted bool, now time.T
 	if serving.end.Before(due) {
 		due = serving.end
 	}
+	s.data[OLMCAKey] = s.data[CAKey]
 	return State{
 		Data:    s.data,
 		Trust:   shortHash(s.data[CAKey]),

@@ -52,7 +52,7 @@ func countCAs(state certs.State) int {
 
 func TestIssue(t *testing.T) {
 	state := advance(t, nil, false, epoch)
-	require.ElementsMatch(t, []string{"ca.crt", "tls.crt", "tls.key"}, slices.Collect(maps.Keys(state.Data)))
+	require.ElementsMatch(t, []string{"ca.crt", "olmCAKey", "tls.crt", "tls.key"}, slices.Collect(maps.Keys(state.Data)))
 	require.NoError(t, accept(state.Data["ca.crt"], state.Data, epoch.Add(-30*time.Minute)))
 	require.Equal(t, epoch.Add(365*day), state.Expiry)
 
@@ -79,7 +79,8 @@ func TestRotationWaitsForTrust(t *testing.T) {
 	promoted := advance(t, settling.Data, true, settling.Due)
 	require.NotEqual(t, first.Serving, promoted.Serving)
 	require.Equal(t, staged.Trust, promoted.Trust)
-	require.Len(t, promoted.Data, 3)
+	require.Len(t, promoted.Data, 4)
+	require.Equal(t, promoted.Data["ca.crt"], promoted.Data["olmCAKey"])
 }
 
 // The controller is late, and at times cannot write the CA bundle. API servers

@@ -5,10 +5,13 @@ import (
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/waybill-dev/waybill/bundle"
 )
 
 // Inject makes a webhook configuration, an APIService or a CRD trust ca for the
 // Services that it calls. A webhook that is called by URL keeps its own bundle.
+// A ConfigMap gets ca under the key that OpenShift uses.
 func Inject(obj *unstructured.Unstructured, ca []byte) error {
 	var clients []any
 	switch obj.GroupVersionKind().GroupKind().String() {
@@ -22,6 +25,8 @@ func Inject(obj *unstructured.Unstructured, ca []byte) error {
 		clients = append(clients, field(obj.Object, "spec"))
 	case "CustomResourceDefinition.apiextensions.k8s.io":
 		clients = append(clients, field(obj.Object, "spec", "conversion", "webhook", "clientConfig"))
+	case "ConfigMap":
+		return unstructured.SetNestedField(obj.Object, string(ca), "data", bundle.ServiceCAKey)
 	default:
 		return fmt.Errorf("%s %s has no place for a CA bundle", obj.GetKind(), obj.GetName())
 	}
