@@ -14,7 +14,10 @@ import (
 
 // assemble joins blobs into packages. The result does not depend on their order.
 func assemble(sources []*source) *Index {
-	x := &Index{byName: map[string]*Package{}, providers: map[API][]*Package{}, blobs: make(map[digest]*blob, len(sources))}
+	x := &Index{
+		byName: map[string]*Package{}, providers: map[API][]*Package{}, labelled: map[string][]*Package{},
+		blobs: make(map[digest]*blob, len(sources)),
+	}
 	byPackage := map[string][]*source{}
 	for _, s := range sources {
 		x.blobs[s.document] = s.blob
@@ -37,11 +40,20 @@ func (x *Index) add(p *Package) {
 	x.problems = append(x.problems, p.Problems...)
 	for _, b := range p.Bundles {
 		for _, api := range b.Provides {
-			if known := x.providers[api]; len(known) == 0 || known[len(known)-1] != p {
-				x.providers[api] = append(known, p)
-			}
+			x.providers[api] = appendOnce(x.providers[api], p)
+		}
+		for _, label := range b.labels {
+			x.labelled[label] = appendOnce(x.labelled[label], p)
 		}
 	}
+}
+
+// appendOnce relies on each package being added in one go.
+func appendOnce(known []*Package, p *Package) []*Package {
+	if len(known) > 0 && known[len(known)-1] == p {
+		return known
+	}
+	return append(known, p)
 }
 
 func (s *source) problem(format string, args ...any) string {
@@ -153,18 +165,19 @@ func (a *assembly) addChannel(s *source) {
 		case e.Bundle != nil:
 			c.Entries = append(c.Entries, e.Entry)
 		default:
-			a.listLeftOut(s, e.name)
+			e.Bundle = a.listLeftOut(s, e.name).Placeholder(a.Name)
+			c.leftOut = append(c.leftOut, e.Entry)
 		}
 		listed[e.name] = true
 	}
 	if len(c.Entries) > 0 {
-		slices.SortFunc(c.Entries, func(e, f Entry) int { return e.Bundle.Compare(f.Bundle) })
+		c.sort()
 		a.Channels = append(a.Channels, c)
 	}
 }
 
 // listLeftOut notes that a channel lists a bundle that cannot be used.
-func (a *assembly) listLeftOut(channel *source, name string) {
+func (a *assembly) listLeftOut(channel *source, name string) *LeftOut {
 	l := a.leftOut[name]
 	if l == nil {
 		l = newLeftOut(name, nil, a.report(channel, "%s lists %q, but there is no such bundle", channel.subject(), name))
@@ -174,6 +187,7 @@ func (a *assembly) listLeftOut(channel *source, name string) {
 		a.LeftOut = append(a.LeftOut, l)
 	}
 	l.Channels = append(l.Channels, channel.name)
+	return l
 }
 
 func (a *assembly) deprecate(s *source) {

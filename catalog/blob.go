@@ -176,7 +176,7 @@ func (b *blob) decodeBundle(data []byte) error {
 	storedBytes := 0
 	for _, p := range raw.Properties {
 		count[p.Type]++
-		if p.Type == property.TypeGVK || slices.Contains(requirementTypes, p.Type) {
+		if isStored(p.Type) {
 			storedBytes += len(p.Value)
 		}
 		var err error

@@ -21,6 +21,9 @@ type Bundle struct {
 	Image string
 	// Deprecation is the vendor's message, or empty.
 	Deprecation string
+	// Withdrawn is set by the property olm.deprecated, which forbids installing the
+	// bundle. A Deprecation alone only advises against it.
+	Withdrawn bool
 	// MinKubeVersion is 0.0.0 where the bundle names none.
 	MinKubeVersion semver.Version
 	// Provides is sorted.
@@ -30,6 +33,8 @@ type Bundle struct {
 
 	// release orders packagings of one version.
 	release []string
+	// labels are the values of its olm.label properties.
+	labels []string
 	// properties are those that no field above holds in full.
 	properties []Property
 	// file and document locate the manifests.
@@ -91,15 +96,20 @@ func (b *Bundle) Properties() []Property {
 		properties = append(properties, Property{Type: property.TypeGVK, Value: string(value)})
 	}
 	for _, p := range b.properties {
-		if slices.Contains(requirementTypes, p.Type) {
+		if isStored(p.Type) {
 			properties = append(properties, p)
 		}
 	}
 	return properties
 }
 
-// Compare orders the bundles of a package, oldest first. Only bundles of the same
-// name and version are equal.
+// isStored reports whether Properties returns those of a type.
+func isStored(propertyType string) bool {
+	return propertyType == property.TypeGVK || propertyType == typeLabel || slices.Contains(requirementTypes, propertyType)
+}
+
+// Compare orders the bundles of a package by version alone; see Order for which is
+// the newer. Only bundles of the same name and version are equal.
 func (b *Bundle) Compare(other *Bundle) int {
 	if c := Compare(b.Version, other.Version); c != 0 {
 		return c
@@ -114,7 +124,7 @@ func (b *Bundle) String() string {
 
 // requirementTypes are in the order in which they are resolved: a package that
 // is named should be the one to provide an API that is also required.
-var requirementTypes = []string{property.TypePackageRequired, property.TypeGVKRequired, property.TypeConstraint}
+var requirementTypes = []string{property.TypePackageRequired, property.TypeGVKRequired, property.TypeConstraint, typeLabelRequired}
 
 // setProperties takes over the slice.
 func (b *Bundle) setProperties(properties []Property) error {
@@ -143,10 +153,19 @@ func (b *Bundle) addProperty(p Property) error {
 		return api.validate()
 	}
 	b.properties = append(b.properties, p)
-	if !slices.Contains(requirementTypes, p.Type) {
-		return nil
+	switch {
+	case p.Type == typeDeprecated:
+		b.Withdrawn = true
+		b.Deprecation = "Its vendor has withdrawn it."
+	case p.Type == typeLabel:
+		// As in OLM, one that cannot be read meets no requirement, and does no other harm.
+		if label, err := parseLabel(p.Value); err == nil {
+			b.labels = append(b.labels, label)
+		}
+	case slices.Contains(requirementTypes, p.Type):
+		r, err := parseRequirement(p)
+		b.Requires = append(b.Requires, r.conjuncts()...)
+		return err
 	}
-	r, err := parseRequirement(p)
-	b.Requires = append(b.Requires, r.conjuncts()...)
-	return err
+	return nil
 }

@@ -11,8 +11,13 @@ type Channel struct {
 	Name string
 	// Deprecation is the vendor's message, or empty.
 	Deprecation string
-	// Entries are sorted by version, oldest first. There is at least one.
+	// Entries are sorted by Order, oldest first. There is at least one.
 	Entries []Entry
+	// Order follows the edges of this channel alone.
+	Order Order
+
+	// leftOut are the entries whose bundles cannot be used. Their edges still order the rest.
+	leftOut []Entry
 }
 
 // Entry is a bundle's place in a channel. The bundles that it names need not be
@@ -27,6 +32,7 @@ type Entry struct {
 	Skipped bool
 
 	inSkipRange semver.Range
+	order       Order
 }
 
 // EdgeKind is the field of an Entry that allows an upgrade.
@@ -55,7 +61,7 @@ func (e *Entry) EdgeFrom(from *Bundle) EdgeKind {
 		return EdgeReplaces
 	case slices.Contains(e.Skips, from.Name):
 		return EdgeSkips
-	case e.inSkipRange != nil && e.inSkipRange(from.Version) && from.Compare(e.Bundle) < 0:
+	case e.inSkipRange != nil && e.inSkipRange(from.Version) && e.order.Compare(from, e.Bundle) < 0:
 		return EdgeSkipRange
 	}
 	return ""
@@ -76,7 +82,20 @@ func (c *Channel) Edges() []Edge {
 	return edges
 }
 
-// Head returns the channel's newest bundle.
+func (c *Channel) lacks(b *Bundle) bool {
+	return !slices.ContainsFunc(c.Entries, func(e Entry) bool { return e.Bundle.Name == b.Name })
+}
+
+// sort puts the entries in order.
+func (c *Channel) sort() {
+	c.Order = NewOrder(slices.Concat(c.Entries, c.leftOut))
+	for i := range c.Entries {
+		c.Entries[i].order = c.Order
+	}
+	slices.SortFunc(c.Entries, func(e, f Entry) int { return c.Order.Compare(e.Bundle, f.Bundle) })
+}
+
+// Head returns the channel's newest bundle, where its edges end.
 func (c *Channel) Head() *Bundle {
 	return c.Entries[len(c.Entries)-1].Bundle
 }

@@ -16,6 +16,7 @@ type Index struct {
 	packages  []*Package
 	byName    map[string]*Package
 	providers map[API][]*Package
+	labelled  map[string][]*Package
 	bundles   int
 	problems  []string
 	blobs     map[digest]*blob // by the hash of their document
@@ -43,6 +44,14 @@ func (x *Index) Providers(api API) []*Package {
 		return nil
 	}
 	return x.providers[api]
+}
+
+// Labelled returns the packages with a bundle that has the label, sorted by name.
+func (x *Index) Labelled(label string) []*Package {
+	if x == nil {
+		return nil
+	}
+	return x.labelled[label]
 }
 
 // Bundles returns the number of bundles in all packages.
@@ -119,4 +128,20 @@ func (p *Package) Channel(name string) *Channel {
 		return nil
 	}
 	return p.Channels[i]
+}
+
+// NameInEdges returns the name by which an edge knows a version, or "". The package need not list that version any more.
+func (p *Package) NameInEdges(version string) string {
+	for _, channel := range p.Channels {
+		for _, entry := range channel.Entries {
+			for _, name := range append([]string{entry.Replaces}, entry.Skips...) {
+				rest, found := strings.CutSuffix(name, version)
+				rest = strings.TrimSuffix(rest, "v")
+				if found && strings.TrimRight(rest, ".-") != rest {
+					return name
+				}
+			}
+		}
+	}
+	return ""
 }

@@ -18,6 +18,15 @@ type LeftOut struct {
 	Problem string
 }
 
+// Placeholder stands for the bundle in comparisons. Its version is 0.0.0 where none is known.
+func (l *LeftOut) Placeholder(pkg string) *Bundle {
+	b := &Bundle{Package: pkg, Name: l.Name}
+	if l.Version != nil {
+		b.Version = *l.Version
+	}
+	return b
+}
+
 // versionInName matches the end of names such as kiln.v1.2.3 and kiln-1.2.3-rc.1.
 var versionInName = regexp.MustCompile(`[._-]v?(\d+\.\d+\.\d+(?:[-+].*)?)$`)
 

@@ -18,12 +18,13 @@ import (
 const maxConstraintBytes = 128 << 10
 
 // Requirement is a condition on the bundles in a cluster. Exactly one of
-// Package, API, Rule, All and Any is set. The first three ask that some bundle
+// Package, API, Label, Rule, All and Any is set. The first four ask that some bundle
 // matches. A constraint's "not" is pushed down to them, as Absent.
 type Requirement struct {
 	// Package comes with Range, which is empty for any version.
 	Package, Range string
 	API            API
+	Label          string
 	Rule           *Rule
 	// Absent asks instead that no other bundle matches.
 	Absent bool
@@ -36,11 +37,14 @@ type Requirement struct {
 	inRange semver.Range
 }
 
-// Matches reports whether b is in the range of the Package or provides the API,
-// regardless of Absent. For a Rule, see Rule.Matches.
+// Matches reports whether b is in the range of the Package, provides the API or has
+// the Label, regardless of Absent. For a Rule, see Rule.Matches.
 func (r *Requirement) Matches(b *Bundle) bool {
 	if r.Package != "" {
 		return b.Package == r.Package && (r.inRange == nil || r.inRange(b.Version))
+	}
+	if r.Label != "" {
+		return b.hasLabel(r.Label)
 	}
 	return slices.Contains(b.Provides, r.API)
 }
@@ -55,6 +59,8 @@ func (r *Requirement) String() string {
 		return join(r.Any, " or ")
 	case r.Package != "":
 		what = printable.Line(strings.TrimSpace(r.Package + " " + r.Range))
+	case r.Label != "":
+		what = fmt.Sprintf("a bundle with the label %.*q", maxNameBytes, r.Label)
 	case r.Rule != nil:
 		what = "a bundle for which `" + r.Rule.String() + "` holds"
 	default:
@@ -117,6 +123,10 @@ type compound struct {
 func parseRequirement(p Property) (Requirement, error) {
 	if len(p.Value) > maxConstraintBytes {
 		return Requirement{}, fmt.Errorf("it is larger than %d KiB", maxConstraintBytes>>10)
+	}
+	if p.Type == typeLabelRequired {
+		label, err := parseLabel(p.Value)
+		return Requirement{Label: label}, err
 	}
 	// A key that is misspelt must not loosen a requirement in silence.
 	strict := jsonv2.RejectUnknownMembers(true)

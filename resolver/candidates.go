@@ -17,7 +17,7 @@ func (s *search) candidates(g *goal) iter.Seq[Need] {
 		for level := range s.readable(s.levelsFor(g.of), g.String) {
 			for _, name := range s.rankPackages(g, level) {
 				// Every hop, and every retry after a dead end, asks much the same.
-				query := candidateQuery{name, g.Range, g.API, g.Rule, namesOf(level)}
+				query := candidateQuery{name, g.Range, g.Label, g.API, g.Rule, namesOf(level)}
 				if _, known := s.offered[query]; !known {
 					s.offered[query] = s.candidatesOf(g, name, level)
 				}
@@ -32,10 +32,10 @@ func (s *search) candidates(g *goal) iter.Seq[Need] {
 }
 
 type candidateQuery struct {
-	pkg, versions string
-	api           catalog.API
-	rule          *catalog.Rule
-	catalogs      string
+	pkg, versions, label string
+	api                  catalog.API
+	rule                 *catalog.Rule
+	catalogs             string
 }
 
 func namesOf(catalogs []Catalog) string {
@@ -107,11 +107,11 @@ func (s *search) candidatesOf(g *goal, name string, level []Catalog) []offer {
 		s.spend(len(pkg.Bundles) / edgesPerStep)
 		start := len(found)
 		first, rest := defaultFirst(pkg)
-		found = append(found, offers(c.Name, first, matches)...)
+		found = append(found, offers(c.Name, first, catalog.OrderOf(first), matches)...)
 		for i := start; i < len(found); i++ {
 			found[i].Channel = ""
 		}
-		for _, o := range offers(c.Name, rest, matches) {
+		for _, o := range offers(c.Name, rest, catalog.OrderOf(rest), matches) {
 			if len(first) == 0 || !lists(first[0], o.Bundle) {
 				found = append(found, o)
 			}

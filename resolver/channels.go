@@ -68,9 +68,10 @@ func (r *resolution) cameFrom(pkg *catalog.Package) string {
 	for _, b := range listedIn(possible) {
 		listings[b]++
 	}
+	order := r.orderOf(possible)
 	risky := func(e catalog.Entry) bool {
 		unstable := len(e.Bundle.Version.Pre) > 0 && len(installed.Version.Pre) == 0
-		return e.Bundle.Compare(installed) > 0 && (unstable || listings[e.Bundle] < len(possible))
+		return order.Compare(e.Bundle, installed) > 0 && (unstable || listings[e.Bundle] < len(possible))
 	}
 	for _, c := range possible {
 		if !slices.ContainsFunc(c.Entries, risky) {

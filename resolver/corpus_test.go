@@ -31,11 +31,35 @@ func TestCorpusPaths(t *testing.T) {
 				for _, entry := range channel.Entries {
 					outcomes[checkWayToHead(t, x, channel, entry.Bundle)]++
 				}
+				outcomes[checkHeadIsChosen(t, x, channel)]++
 			}
 		}
 	}
 	t.Log(outcomes)
 	assert.Positive(t, outcomes["path"])
+}
+
+// checkHeadIsChosen compares a first install with the head as OLM defines it: the
+// one entry that no other replaces or skips.
+func checkHeadIsChosen(t *testing.T, x *catalog.Index, channel *catalog.Channel) (outcome string) {
+	heads := slices.DeleteFunc(slices.Clone(channel.Entries), func(e catalog.Entry) bool {
+		return slices.ContainsFunc(channel.Entries, func(other catalog.Entry) bool {
+			return other.Replaces == e.Bundle.Name || slices.Contains(other.Skips, e.Bundle.Name)
+		})
+	})
+	require.Len(t, heads, 1, "channel %s of %s", channel.Name, channel.Head().Package)
+	head := heads[0].Bundle
+	assert.Same(t, head, channel.Head())
+
+	plan, err := Resolve(t.Context(), Request{Package: head.Package, Channel: channel.Name, Catalogs: []Catalog{{Name: "corpus", Index: x}}})
+	switch {
+	case err != nil || plan.Target.Bundle != head:
+		assert.True(t, head.Deprecation != "" || !requirementsOffered(x, head), "%s is passed over in %s: %s", head, channel.Name, answer(plan, err))
+		return "head is deprecated, or lacks a dependency"
+	case slices.ContainsFunc(channel.Entries, func(e catalog.Entry) bool { return e.Bundle.Compare(head) > 0 }):
+		return "head, below the highest version"
+	}
+	return "head"
 }
 
 func checkWayToHead(t *testing.T, x *catalog.Index, channel *catalog.Channel, from *catalog.Bundle) (outcome string) {

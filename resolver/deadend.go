@@ -139,6 +139,12 @@ func servedAlready(g *goal) *deadEnd {
 	}}
 }
 
+func needWithdrawn(g *goal, b *catalog.Bundle) *deadEnd {
+	return &deadEnd{goal: g, cause: func(r *resolution) (string, string) {
+		return isWithdrawn(b), capitalize(anotherVersion(r)) + "."
+	}}
+}
+
 func tooNew(g *goal, b *catalog.Bundle) *deadEnd {
 	return &deadEnd{goal: g, cause: func(r *resolution) (string, string) {
 		return fmt.Sprintf("%s needs Kubernetes %s or newer, and the cluster runs %s", b, b.MinKubeVersion, r.kube),

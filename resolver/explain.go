@@ -84,9 +84,9 @@ func (r *resolution) versionNotFound(all, wanted []*catalog.Channel) *Failure {
 	}
 
 	remedy := "Choose one of them."
-	elsewhere := slices.DeleteFunc(all, func(c *catalog.Channel) bool { return len(offers("", []*catalog.Channel{c}, r.matches)) == 0 })
+	elsewhere := slices.DeleteFunc(all, func(c *catalog.Channel) bool { return len(offers("", []*catalog.Channel{c}, c.Order, r.matches)) == 0 })
 	wider := r.Version.withPrereleases()
-	if prereleases := offers("", wanted, func(b *catalog.Bundle) bool { return wider.Contains(b.Version) }); len(prereleases) > 0 {
+	if prereleases := offers("", wanted, catalog.OrderOf(wanted), func(b *catalog.Bundle) bool { return wider.Contains(b.Version) }); len(prereleases) > 0 {
 		v := prereleases[0].Bundle.Version
 		remedy = fmt.Sprintf("A range leaves prereleases out unless it names one. To let them in, write \">=%d.%d.%d-0\", or pin %s.", v.Major, v.Minor, v.Patch, v)
 	} else if len(elsewhere) > 0 {
@@ -112,7 +112,7 @@ func (r *resolution) explainChoice(t *target) (heldBack string, notes []string) 
 			continue
 		}
 		switch {
-		case p.Reason == ReasonNoUpgradePath && p.bundle.Compare(t.Bundle) <= 0:
+		case p.Reason == ReasonNoUpgradePath && t.order.Compare(p.bundle, t.Bundle) <= 0:
 			continue
 		case p.Reason == ReasonRequiredByDependents:
 			heldBack = oneLine(p.causes())
@@ -130,21 +130,23 @@ func (r *resolution) explainChoice(t *target) (heldBack string, notes []string) 
 	} else if pkg := r.packageIn(t.Catalog); len(t.path) == 0 && (pkg == nil || isPruned(pkg, t.Bundle)) {
 		notes = append(notes, fmt.Sprintf("Catalog %s no longer offers %s.", t.Catalog, t.Bundle))
 	}
-	return heldBack, slices.Concat(notes, r.leftOutNotes(t), r.channelNote(t), r.deprecatedNote(t))
+	return heldBack, slices.Concat(notes, r.leftOutNotes(t), r.channelNote(t), r.shunnedNote(t))
 }
 
-// deprecatedNote explains why the target is not the newest match of its channel.
-func (r *resolution) deprecatedNote(t *target) []string {
-	if t.channel == nil || t.deprecated() {
+// shunnedNote explains why the target is not the newest match of its channel.
+func (r *resolution) shunnedNote(t *target) []string {
+	if t.channel == nil {
 		return nil
 	}
-	for i := range slices.Backward(t.channel.Entries) {
-		b := t.channel.Entries[i].Bundle
-		if b.Name == t.Bundle.Name {
-			break
-		}
-		if b.Deprecation != "" && r.matches(b) {
-			return []string{fmt.Sprintf("%s is newer, but deprecated.", b)}
+	for _, e := range slices.Backward(t.channel.Entries) {
+		switch {
+		case e.Bundle.Name == t.Bundle.Name:
+			return nil
+		case !r.matches(e.Bundle):
+		case e.Bundle.Deprecation != "" && !t.deprecated():
+			return []string{fmt.Sprintf("%s is newer, but deprecated.", e.Bundle)}
+		case e.Skipped && !t.skipped:
+			return []string{fmt.Sprintf("%s is newer, but a later version skips it.", e.Bundle)}
 		}
 	}
 	return nil

@@ -97,6 +97,15 @@ func kubernetesTooOld(b *catalog.Bundle, cluster semver.Version) *Failure {
 		fmt.Sprintf("Upgrade the cluster, or choose an older version of %s.", b.Package))
 }
 
+// withdrawn has the reason of a version that is not there, since it can no more be had than that.
+func withdrawn(b *catalog.Bundle) *Failure {
+	return failure(ReasonVersionNotFound, isWithdrawn(b)+".", fmt.Sprintf("Choose another version of %s.", b.Package))
+}
+
+func isWithdrawn(b *catalog.Bundle) string {
+	return fmt.Sprintf("%s is deprecated by its property olm.deprecated, which forbids installing it", b)
+}
+
 func apiTaken(b *catalog.Bundle, kind groupKind, o *Operator) *Failure {
 	return failure(ReasonAPITaken,
 		fmt.Sprintf("%s provides the API %s, which belongs to Operator %s (package %s).", b, kind, o.Name, o.Package),
@@ -129,14 +138,18 @@ func dependenciesMissing(b *catalog.Bundle, missing []Need) *Failure {
 		"Create an Operator for each, or set spec.install.dependencies to Install.")
 }
 
-func noPath(installed *catalog.Bundle, o offer) *Failure {
+func noPath(installed *catalog.Bundle, o offer, order catalog.Order) *Failure {
 	causes := fmt.Sprintf("No upgrade edges lead from %s to %s in channel %s.", installed, o.Bundle.Version, o.Channel)
-	if catalog.Compare(o.Bundle.Version, installed.Version) < 0 {
+	if newer(order, installed, o.Bundle) {
 		causes = fmt.Sprintf("%s is installed, and going to %s would be a downgrade.", installed, o.Bundle.Version)
 	}
 	return failure(ReasonNoUpgradePath, causes, "Choose another version or channel, or set spec.upgrade.edges to Ignore to go there anyway.")
 }
 
 func blockedPath(end, hop *catalog.Bundle, why *Failure) *Failure {
-	return failure(why.Reason, fmt.Sprintf("The way to %s leads through %s.\n%s", end, hop.Version, why.causes()), why.remedy())
+	reason := why.Reason
+	if hop.Withdrawn {
+		reason = ReasonNoUpgradePath
+	}
+	return failure(reason, fmt.Sprintf("The way to %s leads through %s.\n%s", end, hop.Version, why.causes()), why.remedy())
 }

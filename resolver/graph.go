@@ -14,7 +14,8 @@ const edgesPerStep = 32
 // so it checks only those on the best path, and routes around any that fail.
 type graph struct {
 	*resolution
-	// nodes are sorted by version, newest first.
+	order catalog.Order
+	// nodes are sorted by that order, newest first.
 	nodes []node
 	index map[*catalog.Bundle]int
 	// open holds the best routes if every hop could be had, and routes those that
@@ -50,16 +51,16 @@ func (a route) beats(b route) bool {
 	return a.via < b.via
 }
 
-func (r *resolution) newGraph(channels []*catalog.Channel) *graph {
+func (r *resolution) newGraph(channels []*catalog.Channel, order catalog.Order) *graph {
 	var entries []*catalog.Entry
 	for _, c := range channels {
 		for i := range slices.Backward(c.Entries) {
 			entries = append(entries, &c.Entries[i])
 		}
 	}
-	slices.SortStableFunc(entries, func(a, b *catalog.Entry) int { return b.Bundle.Compare(a.Bundle) })
+	slices.SortStableFunc(entries, func(a, b *catalog.Entry) int { return order.Compare(b.Bundle, a.Bundle) })
 
-	g := &graph{resolution: r, index: make(map[*catalog.Bundle]int, len(entries))}
+	g := &graph{resolution: r, order: order, index: make(map[*catalog.Bundle]int, len(entries))}
 	for _, e := range entries {
 		if e.Bundle.Name == r.Installed.Bundle.Name {
 			continue
@@ -125,7 +126,7 @@ func trace(routes []route, end int) []int {
 func (g *graph) pathTo(o offer) ([]*catalog.Bundle, *Failure) {
 	end := g.index[o.Bundle]
 	if g.open[end].hops == 0 {
-		return nil, noPath(g.Installed.Bundle, o)
+		return nil, noPath(g.Installed.Bundle, o, g.order)
 	}
 	if g.fails(end) {
 		return nil, g.nodes[end].failure
@@ -165,7 +166,7 @@ func Leads(ctx context.Context, req Request) bool {
 		if r.Channel != "" {
 			channels = channelsNamed(pkg, []string{r.Channel})
 		}
-		g := r.newGraph(channels)
+		g := r.newGraph(channels, r.orderOf(channels))
 		for i, n := range g.nodes {
 			if g.open[i].hops > 0 && r.matches(n.bundle) {
 				return true

@@ -20,7 +20,7 @@ func (r *resolution) check(b *catalog.Bundle) *Failure {
 	if v == nil {
 		v = &verdict{}
 		r.verdicts[b] = v
-		for _, gate := range []func(*catalog.Bundle) *Failure{r.checkKubernetes, r.checkAPIs, r.checkDependents} {
+		for _, gate := range []func(*catalog.Bundle) *Failure{checkWithdrawn, r.checkKubernetes, r.checkAPIs, r.checkDependents} {
 			v.failure = gate(b)
 			if v.failure != nil {
 				return v.failure
@@ -35,6 +35,13 @@ func (r *resolution) check(b *catalog.Bundle) *Failure {
 		}
 	}
 	return v.failure
+}
+
+func checkWithdrawn(b *catalog.Bundle) *Failure {
+	if b.Withdrawn {
+		return withdrawn(b)
+	}
+	return nil
 }
 
 func (r *resolution) runsOnCluster(b *catalog.Bundle) bool {

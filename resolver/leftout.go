@@ -12,7 +12,7 @@ import (
 // in silence. An entry whose version is not known may be any version.
 
 // leftOutIn returns the entries of the named channels for which wanted holds,
-// the newest first.
+// the highest version first.
 func leftOutIn(pkg *catalog.Package, channels []string, wanted func(*catalog.Bundle) bool) []*catalog.LeftOut {
 	var known, unknown []*catalog.LeftOut
 	for _, l := range pkg.LeftOut {
@@ -20,7 +20,7 @@ func leftOutIn(pkg *catalog.Package, channels []string, wanted func(*catalog.Bun
 		case !slices.ContainsFunc(l.Channels, func(name string) bool { return slices.Contains(channels, name) }):
 		case l.Version == nil:
 			unknown = append(unknown, l)
-		case wanted(&catalog.Bundle{Package: pkg.Name, Name: l.Name, Version: *l.Version}):
+		case wanted(l.Placeholder(pkg.Name)):
 			known = append(known, l)
 		}
 	}
@@ -28,7 +28,10 @@ func leftOutIn(pkg *catalog.Package, channels []string, wanted func(*catalog.Bun
 	return append(known, unknown...)
 }
 
-func newer(b, than *catalog.Bundle) bool { return catalog.Compare(b.Version, than.Version) > 0 }
+// newer does not hold between two bundles of one version.
+func newer(order catalog.Order, b, than *catalog.Bundle) bool {
+	return catalog.Compare(b.Version, than.Version) != 0 && order.Compare(b, than) > 0
+}
 
 func describeLeftOut(source, pkg string, l *catalog.LeftOut) string {
 	what := "a version of " + pkg
@@ -124,9 +127,11 @@ func (r *resolution) leftOutNotes(t *target) []string {
 	if pkg == nil || pkg.Broken {
 		return nil
 	}
-	cutOff := slices.ContainsFunc(r.passedOver, func(p rejection) bool { return p.Reason == ReasonNoUpgradePath && newer(p.bundle, t.Bundle) })
+	cutOff := slices.ContainsFunc(r.passedOver, func(p rejection) bool {
+		return p.Reason == ReasonNoUpgradePath && newer(t.order, p.bundle, t.Bundle)
+	})
 	found := leftOutIn(pkg, t.searched, func(b *catalog.Bundle) bool {
-		return b.Name == t.Bundle.Name || newer(b, t.Bundle) && (cutOff || r.matches(b))
+		return b.Name == t.Bundle.Name || newer(t.order, b, t.Bundle) && (cutOff || r.matches(b))
 	})
 	var notes []string
 	for _, l := range found[:min(len(found), maxShown)] {
@@ -144,7 +149,12 @@ func (r *resolution) leftOutOfNeeds(needs []Need) []string {
 				continue
 			}
 			pkg := c.Index.Package(need.Bundle.Package)
-			found := leftOutIn(pkg, []string{pkg.DefaultChannel, need.Channel}, func(b *catalog.Bundle) bool { return newer(b, need.Bundle) })
+			if len(pkg.LeftOut) == 0 {
+				continue
+			}
+			channels := []string{pkg.DefaultChannel, need.Channel}
+			order := catalog.OrderOf(channelsNamed(pkg, channels))
+			found := leftOutIn(pkg, channels, func(b *catalog.Bundle) bool { return newer(order, b, need.Bundle) })
 			if len(found) > 0 {
 				notes = append(notes, describeLeftOut(c.Name, pkg.Name, found[0]))
 			}
@@ -159,14 +169,16 @@ func (r *resolution) leftOutOnTheWay(end *catalog.Bundle) string {
 	if r.Installed == nil {
 		return ""
 	}
-	between := func(b *catalog.Bundle) bool { return newer(b, r.Installed.Bundle) && newer(end, b) }
 	for _, c := range slices.Concat(r.sources()...) {
 		pkg := c.Index.Package(r.Package)
 		if pkg == nil {
 			continue
 		}
 		sets := r.channelSets(pkg)
-		if found := leftOutIn(pkg, sets[len(sets)-1], between); len(found) > 0 {
+		widest := sets[len(sets)-1]
+		order := r.orderOf(channelsNamed(pkg, widest))
+		between := func(b *catalog.Bundle) bool { return newer(order, b, r.Installed.Bundle) && newer(order, end, b) }
+		if found := leftOutIn(pkg, widest, between); len(found) > 0 {
 			return describeLeftOut(c.Name, pkg.Name, found[0])
 		}
 	}

@@ -12,18 +12,25 @@ import (
 type offer struct {
 	Choice
 	channel *catalog.Channel
+	// skipped is set where another entry of that channel skips the bundle.
+	skipped bool
 }
 
 func (o offer) deprecated() bool {
 	return o.Bundle.Deprecation != "" || (o.channel != nil && o.channel.Deprecation != "")
 }
 
-// compare orders offers of one package and catalog, best first.
-func (o offer) compare(other offer) int {
-	if o.deprecated() != other.deprecated() {
-		return falseFirst(o.deprecated())
-	}
-	return other.Bundle.Compare(o.Bundle)
+// rank sorts offers of one package and catalog, best first.
+func rank(found []offer, order catalog.Order) {
+	slices.SortStableFunc(found, func(a, b offer) int {
+		switch {
+		case a.skipped != b.skipped:
+			return falseFirst(a.skipped)
+		case a.deprecated() != b.deprecated():
+			return falseFirst(a.deprecated())
+		}
+		return order.Compare(b.Bundle, a.Bundle)
+	})
 }
 
 // falseFirst orders two values that differ in a flag, given that of the first.
@@ -35,18 +42,18 @@ func falseFirst(flag bool) int {
 }
 
 // offers returns the matching bundles of some channels, best first. A bundle that
-// several list is offered by the first that is not deprecated.
-func offers(source string, channels []*catalog.Channel, matches func(*catalog.Bundle) bool) []offer {
+// several list is offered by the first of those in which it ranks best.
+func offers(source string, channels []*catalog.Channel, order catalog.Order, matches func(*catalog.Bundle) bool) []offer {
 	var found []offer
 	for _, c := range channels {
 		found = slices.Grow(found, len(c.Entries))
 		for i := len(c.Entries) - 1; i >= 0; i-- {
-			if b := c.Entries[i].Bundle; matches(b) {
-				found = append(found, offer{Choice{Bundle: b, Catalog: source, Channel: c.Name}, c})
+			if e := &c.Entries[i]; matches(e.Bundle) {
+				found = append(found, offer{Choice{Bundle: e.Bundle, Catalog: source, Channel: c.Name}, c, e.Skipped})
 			}
 		}
 	}
-	slices.SortStableFunc(found, offer.compare)
+	rank(found, order)
 	if len(channels) == 1 {
 		return found
 	}
@@ -56,6 +63,14 @@ func offers(source string, channels []*catalog.Channel, matches func(*catalog.Bu
 		seen[o.Bundle] = true
 		return again
 	})
+}
+
+// orderOf orders the bundles of some channels, and the installed one among them.
+func (r *resolution) orderOf(channels []*catalog.Channel) catalog.Order {
+	if r.Installed == nil {
+		return catalog.OrderOf(channels)
+	}
+	return catalog.OrderOf(channels, r.Installed.Bundle)
 }
 
 // defaultFirst splits a package's channels into the default one, if it has one,

@@ -21,6 +21,8 @@ import (
 // force below works on these types alone, and shares no code with the resolver.
 type universe struct {
 	releases map[string][]*release // version n is at n-1
+	// oldestFirst has them in the order of their edges.
+	oldestFirst map[string][]*release
 	// installed holds a too, unless this is a first install.
 	installed installation
 	lo, hi    int
@@ -37,12 +39,14 @@ type release struct {
 	replaces, skips    int
 	skipFrom           int
 	deprecated, tooNew bool
+	withdrawn          bool
+	label, needsLabel  string
 	provides           string
 	needs              []formula
 }
 
 type formula struct {
-	operator string // package, gvk, all, any or not
+	operator string // package, gvk, label, all, any or not
 	name     string
 	lo, hi   int
 	parts    []formula
@@ -68,7 +72,7 @@ func randomFormula(rng *rand.Rand, depth int) formula {
 
 func randomUniverse(rng *rand.Rand) *universe {
 	chance := func(percent int) bool { return rng.IntN(100) < percent }
-	u := &universe{releases: map[string][]*release{}, installed: installation{}, lo: 1, hi: 9, ignore: chance(10)}
+	u := &universe{releases: map[string][]*release{}, oldestFirst: map[string][]*release{}, installed: installation{}, lo: 1, hi: 9, ignore: chance(10)}
 	for _, pkg := range somePackages {
 		count := 1 + rng.IntN(3)
 		if pkg == "a" {
@@ -88,11 +92,22 @@ func randomUniverse(rng *rand.Rand) *universe {
 			if chance(35) {
 				r.provides = oneOf(rng, someKinds...)
 			}
+			r.withdrawn = chance(5)
+			if chance(20) {
+				r.label = "lts"
+			}
+			if chance(5) {
+				r.needsLabel = "lts"
+			}
 			for range oneOf(rng, 0, 0, 1, 1, 2) {
 				r.needs = append(r.needs, randomFormula(rng, 0))
 			}
 			u.releases[pkg] = append(u.releases[pkg], r)
 		}
+		if chance(25) {
+			pointAnEdgeDown(rng, u.releases[pkg])
+		}
+		u.oldestFirst[pkg] = sortedByEdges(u.releases[pkg])
 		if pkg == "a" && chance(60) {
 			u.installed[pkg] = oneOf(rng, u.releases[pkg][:3]...)
 		} else if pkg != "a" && chance(25) {
@@ -108,6 +123,46 @@ func randomUniverse(rng *rand.Rand) *universe {
 		oneOf(rng, u.releases["a"]...).needs = []formula{{operator: "gvk", name: "Urn"}}
 	}
 	return u
+}
+
+// pointAnEdgeDown lets a release replace the one above it, as 1.0.1-1 may replace 1.0.1.
+func pointAnEdgeDown(rng *rand.Rand, releases []*release) {
+	if len(releases) < 2 {
+		return
+	}
+	i := rng.IntN(len(releases) - 1)
+	low, high := releases[i], releases[i+1]
+	if low.beta != high.beta {
+		return
+	}
+	high.replaces, high.skips, low.replaces = low.replaces, low.skips, high.version
+}
+
+// sortedByEdges takes, again and again, the lowest release that replaces and skips none of those left.
+func sortedByEdges(releases []*release) (sorted []*release) {
+	for left := slices.Clone(releases); len(left) > 0; {
+		i := slices.IndexFunc(left, func(r *release) bool {
+			return !slices.ContainsFunc(left, func(other *release) bool { return r.replaces == other.version || r.skips == other.version })
+		})
+		sorted = append(sorted, left[i])
+		left = slices.Delete(left, i, i+1)
+	}
+	return sorted
+}
+
+// place is higher for a newer release.
+func (u *universe) place(r *release) int { return slices.Index(u.oldestFirst[r.pkg], r) }
+
+func (u *universe) skipped(r *release) bool {
+	return slices.ContainsFunc(u.releases[r.pkg], func(other *release) bool { return other.skips == r.version && other.beta == r.beta })
+}
+
+// requirements are a release's constraints, and the label that it needs.
+func (r *release) requirements() []formula {
+	if r.needsLabel == "" {
+		return r.needs
+	}
+	return append(slices.Clone(r.needs), formula{operator: "label", name: r.needsLabel})
 }
 
 func (f formula) String() string {
@@ -132,6 +187,9 @@ func (r *release) String() string {
 	add(r.skips > 0, fmt.Sprintf("skips %d.0.0", r.skips))
 	add(r.skipFrom > 0, fmt.Sprintf("skipRange >=%d.0.0 <%d.0.0", r.skipFrom, r.version))
 	add(r.deprecated, "deprecated")
+	add(r.withdrawn, "property olm.deprecated {}")
+	add(r.label != "", fmt.Sprintf(`property olm.label {"label":%q}`, r.label))
+	add(r.needsLabel != "", fmt.Sprintf(`property olm.label.required {"label":%q}`, r.needsLabel))
 	add(r.tooNew, "kube 1.99.0")
 	add(r.provides != "", "provides "+r.provides)
 	for _, f := range r.needs {
@@ -166,7 +224,7 @@ func (u *universe) holds(f formula, by *release, in installation, negated bool) 
 		return !u.holds(f.parts[0], by, in, !negated) && !u.holds(f.parts[1], by, in, !negated)
 	}
 	for _, r := range in {
-		if (!negated || r != by) && (r.provides == f.name || (r.pkg == f.name && f.lo <= r.version && r.version <= f.hi)) {
+		if (!negated || r != by) && (r.provides == f.name || r.label == f.name || (r.pkg == f.name && f.lo <= r.version && r.version <= f.hi)) {
 			return true
 		}
 	}
@@ -199,7 +257,7 @@ func (u *universe) valid(in installation) bool {
 		if pkg != "a" && u.installed[pkg] != nil {
 			continue
 		}
-		if r.tooNew || slices.ContainsFunc(r.needs, func(f formula) bool { return !u.holds(f, r, in, false) }) {
+		if r.tooNew || r.withdrawn || slices.ContainsFunc(r.requirements(), func(f formula) bool { return !u.holds(f, r, in, false) }) {
 			return false
 		}
 		if r.provides == "" {
@@ -232,7 +290,7 @@ func (u *universe) completes(in installation, packages []string) bool {
 func (u *universe) canHop(hop *release) bool {
 	after := u.installed.with(hop)
 	for pkg, other := range u.installed {
-		for _, need := range other.needs {
+		for _, need := range other.requirements() {
 			for _, f := range conjuncts(need, false) {
 				if pkg != "a" && u.holds(f, other, u.installed, false) && !u.holds(f, other, after, false) {
 					return false
@@ -252,7 +310,7 @@ func (u *universe) paths(from, to *release) (all [][]*release) {
 		edge := next == to
 		if from != nil && !u.ignore {
 			edge = next.replaces == from.version || next.skips == from.version ||
-				(next.skipFrom > 0 && next.skipFrom <= from.version && from.version < next.version)
+				(next.skipFrom > 0 && next.skipFrom <= from.version && from.version < next.version && u.place(from) < u.place(next))
 		}
 		if edge && u.canHop(next) {
 			for _, rest := range u.paths(next, to) {
@@ -267,23 +325,27 @@ func (u *universe) paths(from, to *release) (all [][]*release) {
 func (u *universe) cost(path []*release) []int {
 	cost := []int{0, len(path)}
 	for i, r := range slices.Backward(path) {
-		skipped := slices.ContainsFunc(u.releases["a"], func(other *release) bool { return other.skips == r.version })
-		if i < len(path)-1 && (skipped || r.deprecated) {
+		if i < len(path)-1 && (u.skipped(r) || r.deprecated) {
 			cost[0]++
 		}
-		cost = append(cost, -r.version)
+		cost = append(cost, -u.place(r))
 	}
 	return cost
 }
 
-func (r *release) compare(other *release) int {
+// compare puts the better release first.
+func (u *universe) compare(r, other *release) int {
 	rank := map[bool]int{true: 1}
-	return cmp.Or(rank[r.beta]-rank[other.beta], rank[r.deprecated]-rank[other.deprecated], other.version-r.version)
+	return cmp.Or(rank[r.beta]-rank[other.beta], rank[u.skipped(r)]-rank[u.skipped(other)],
+		rank[r.deprecated || r.withdrawn]-rank[other.deprecated || other.withdrawn], u.place(other)-u.place(r))
 }
 
 func (u *universe) bestPath() (path []*release, exists bool) {
-	for _, r := range slices.SortedFunc(slices.Values(u.releases["a"]), (*release).compare) {
-		if paths := u.paths(u.installed["a"], r); u.lo <= r.version && r.version <= u.hi && len(paths) > 0 {
+	installed := u.installed["a"]
+	matches := func(r *release) bool { return r != nil && u.lo <= r.version && r.version <= u.hi }
+	for _, r := range slices.SortedFunc(slices.Values(u.releases["a"]), u.compare) {
+		downgrade := matches(installed) && u.place(r) < u.place(installed)
+		if paths := u.paths(installed, r); matches(r) && !downgrade && len(paths) > 0 {
 			return slices.MinFunc(paths, func(p, q []*release) int { return slices.Compare(u.cost(p), u.cost(q)) }), true
 		}
 	}
@@ -310,13 +372,13 @@ func (u *universe) checkNeeds(t *testing.T, hop *release, needs []Need) {
 	}
 	// With alternatives, what is preferred depends on which of them is taken.
 	for _, r := range in {
-		if slices.ContainsFunc(r.needs, func(f formula) bool { return f.operator != "package" }) {
+		if slices.ContainsFunc(r.requirements(), func(f formula) bool { return f.operator != "package" }) {
 			return
 		}
 	}
 	for pkg, r := range in {
 		for _, other := range u.releases[pkg] {
-			if pkg != "a" && u.installed[pkg] == nil && other.compare(r) < 0 {
+			if pkg != "a" && u.installed[pkg] == nil && u.compare(other, r) < 0 {
 				require.False(t, u.valid(in.with(other)), "%s would have been better", other)
 			}
 		}
@@ -349,14 +411,14 @@ func shuffled(t *testing.T, rng *rand.Rand, s scenario) Request {
 // which changes what is preferred, though not what is possible.
 func (u *universe) wished() bool {
 	for _, r := range u.installed {
-		if u.installed["a"] == nil && slices.ContainsFunc(r.needs, func(f formula) bool { return !u.holds(f, r, u.installed, false) }) {
+		if u.installed["a"] == nil && slices.ContainsFunc(r.requirements(), func(f formula) bool { return !u.holds(f, r, u.installed, false) }) {
 			return true
 		}
 	}
 	return false
 }
 
-var seeds = flag.Int("seeds", 500, "how many random catalogs to compare with brute force")
+var seeds = flag.Int("seeds", 800, "how many random catalogs to compare with brute force")
 
 func TestAgainstBruteForce(t *testing.T) {
 	seen := map[string]int{}

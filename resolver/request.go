@@ -63,7 +63,8 @@ type Plan struct {
 	// Needs are the direct and indirect dependencies of the first hop, or of the
 	// installed bundle when Path is empty, providers first.
 	Needs []Need
-	// MayNeedMore is set where a limit kept the installed bundle's requirements from being evaluated.
+	// MayNeedMore is set where Needs may lack an Operator that the installed bundle relies
+	// on, as when a limit kept its requirements from being evaluated.
 	MayNeedMore bool
 	// Unsure is set where the installed bundle stays because what may follow it could not be read.
 	Unsure bool

@@ -159,8 +159,14 @@ func (r *resolution) plan(t *target) (*Plan, error) {
 		plan.Notes = append(plan.Notes, oneLine(unmet.Message))
 	}
 	plan.Needs = w.needs()
-	plan.MayNeedMore = r.halted != nil
+	plan.MayNeedMore = r.halted != nil || w.lacksLabel(r.Installed.Bundle)
 	return plan, nil
+}
+
+// lacksLabel reports whether b needs a label that nothing is known to have. An Operator
+// may have it all the same: it is found only while a catalog has that label in its package.
+func (w *world) lacksLabel(b *catalog.Bundle) bool {
+	return slices.ContainsFunc(b.Requires, func(req catalog.Requirement) bool { return req.Label != "" && !w.holds(&req, b) })
 }
 
 func (r *resolution) deprecations(t *target) []string {

@@ -226,6 +226,9 @@ func (s *search) obstacle(g *goal, b *catalog.Bundle) *deadEnd {
 	if dead := s.operatorHas(g, b.Package); dead != nil {
 		return dead
 	}
+	if b.Withdrawn {
+		return needWithdrawn(g, b)
+	}
 	if !s.runsOnCluster(b) {
 		return tooNew(g, b)
 	}

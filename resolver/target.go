@@ -14,6 +14,8 @@ type target struct {
 	searched []string
 	// channels are those of them that have a usable bundle.
 	channels []*catalog.Channel
+	// order is that of those channels.
+	order catalog.Order
 }
 
 // channelOf names the channel that a hop of the path is taken from.
@@ -117,14 +119,10 @@ func (r *resolution) matches(b *catalog.Bundle) bool { return r.Version.Contains
 // their edges, by hops that can all be had.
 func (r *resolution) targetAmong(source string, pkg *catalog.Package, names []string) *target {
 	channels := channelsNamed(pkg, names)
-	candidates := offers(source, channels, r.matches)
-	if len(candidates) > 0 && r.Installed != nil && r.matches(r.Installed.Bundle) && isPruned(pkg, r.Installed.Bundle) {
-		candidates = append(candidates, r.unlisted())
-		slices.SortStableFunc(candidates, offer.compare)
-	}
+	order := r.orderOf(channels)
 	var routes *graph
-	for _, o := range candidates {
-		t := &target{offer: o, path: []*catalog.Bundle{o.Bundle}, searched: names, channels: channels}
+	for _, o := range r.withInstalled(offers(source, channels, order, r.matches), pkg, order) {
+		t := &target{offer: o, path: []*catalog.Bundle{o.Bundle}, searched: names, channels: channels, order: order}
 		var failure *Failure
 		switch {
 		case r.Installed != nil && o.Bundle.Name == r.Installed.Bundle.Name:
@@ -137,7 +135,7 @@ func (r *resolution) targetAmong(source string, pkg *catalog.Package, names []st
 			failure = r.check(o.Bundle)
 		default:
 			if routes == nil {
-				routes = r.newGraph(channels)
+				routes = r.newGraph(channels, order)
 			}
 			t.path, failure = routes.pathTo(o)
 		}
@@ -150,6 +148,26 @@ func (r *resolution) targetAmong(source string, pkg *catalog.Package, names []st
 		r.passedOver = append(r.passedOver, rejection{o.Bundle, failure})
 	}
 	return nil
+}
+
+// withInstalled adds the installed bundle to the candidates if it was pruned. Where
+// it is among them, the older ones go: that it is skipped or deprecated is no
+// reason to downgrade.
+func (r *resolution) withInstalled(candidates []offer, pkg *catalog.Package, order catalog.Order) []offer {
+	if len(candidates) == 0 || r.Installed == nil {
+		return candidates
+	}
+	installed := r.Installed.Bundle
+	if r.matches(installed) && isPruned(pkg, installed) {
+		candidates = append(candidates, r.unlisted())
+		rank(candidates, order)
+	}
+	at := slices.IndexFunc(candidates, func(o offer) bool { return o.Bundle.Name == installed.Name })
+	if at < 0 {
+		return candidates
+	}
+	listed := candidates[at].Bundle
+	return slices.DeleteFunc(candidates, func(o offer) bool { return order.Compare(o.Bundle, listed) < 0 })
 }
 
 func isPruned(pkg *catalog.Package, b *catalog.Bundle) bool {
@@ -193,7 +211,9 @@ func (r *resolution) stay() *target {
 		return t
 	}
 	t.searched = r.followed(pkg)
-	for _, c := range channelsNamed(pkg, t.searched) {
+	t.channels = channelsNamed(pkg, t.searched)
+	t.order = r.orderOf(t.channels)
+	for _, c := range t.channels {
 		if lists(c, t.Bundle) {
 			t.channel, t.Channel = c, c.Name
 			break

@@ -168,7 +168,11 @@ func (r *resolution) packagesFor(req *catalog.Requirement, catalogs []Catalog) [
 	var names []string
 	for _, c := range catalogs {
 		if req.Rule == nil {
-			for _, pkg := range c.Index.Providers(req.API) {
+			providers := c.Index.Providers(req.API)
+			if req.Label != "" {
+				providers = c.Index.Labelled(req.Label)
+			}
+			for _, pkg := range providers {
 				names = append(names, pkg.Name)
 			}
 			continue
@@ -190,6 +194,9 @@ type ruleQuery struct {
 
 // matchesBundle tests a simple requirement on one bundle, regardless of Absent.
 func (r *resolution) matchesBundle(req *catalog.Requirement, b *catalog.Bundle) bool {
+	if req.Label != "" {
+		return req.Matches(b) || req.Matches(r.listed(b))
+	}
 	if req.Rule == nil {
 		return req.Matches(b)
 	}
@@ -208,7 +215,8 @@ func (r *resolution) matchesBundle(req *catalog.Requirement, b *catalog.Bundle) 
 }
 
 // listed returns a catalog's copy of a bundle where there is one, since a bundle
-// that was rebuilt from an installation lacks the properties that rules may read.
+// that was rebuilt from an installation lacks the properties that rules may read,
+// and its labels if an earlier release of Waybill stored it.
 func (r *resolution) listed(b *catalog.Bundle) *catalog.Bundle {
 	listed := b
 	for _, c := range slices.Backward(r.Catalogs) {

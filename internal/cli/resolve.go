@@ -141,7 +141,7 @@ func findInstalled(catalogs []resolver.Catalog, name string, version resolver.Ra
 				found = &resolver.Choice{Bundle: b, Catalog: c.Name}
 			}
 		}
-		if named := nameInEdges(pkg, text); named != "" {
+		if named := pkg.NameInEdges(text); named != "" {
 			pruned = named
 		}
 	}
@@ -150,21 +150,6 @@ func findInstalled(catalogs []resolver.Catalog, name string, version resolver.Ra
 	}
 	b, err := catalog.NewBundle(name, pruned, text, "", nil)
 	return &resolver.Choice{Bundle: b, Catalog: source}, err
-}
-
-func nameInEdges(pkg *catalog.Package, version string) string {
-	for _, channel := range pkg.Channels {
-		for _, entry := range channel.Entries {
-			for _, name := range append([]string{entry.Replaces}, entry.Skips...) {
-				rest, found := strings.CutSuffix(name, version)
-				rest = strings.TrimSuffix(rest, "v")
-				if found && strings.TrimRight(rest, ".-") != rest {
-					return name
-				}
-			}
-		}
-	}
-	return ""
 }
 
 // targetNeeds returns the dependencies at the end of the path. A plan has those

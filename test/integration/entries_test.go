@@ -74,3 +74,35 @@ func TestDependencyThatNoOperatorCanName(t *testing.T) {
 		assert.Empty(t, op.Status.Dependencies)
 	}
 }
+
+func TestHeadIsWhereTheEdgesEnd(t *testing.T) {
+	t.Parallel()
+	env.Catalog(t, "rebuilt", fixture.Bundle{Package: "rebuilt", Version: "1.0.1"}, fixture.Bundle{Package: "rebuilt", Version: "1.0.1-1", Replaces: "1.0.1"})
+	op := harness.NewOperator("rebuilt", "1.0.1", "rebuilt")
+	env.Create(t, op)
+	env.AwaitReady(t, op, "1.0.1")
+	env.Edit(t, op, func() { op.Spec.Version = "" })
+	env.AwaitReady(t, op, "1.0.1-1")
+}
+
+func TestLabelsAndTheDeprecatedProperty(t *testing.T) {
+	t.Parallel()
+	const label, deprecated = "{type: olm.label, value: {label: lts}}", "{type: olm.deprecated, value: {}}"
+	provider := func(version string, properties ...string) fixture.Bundle {
+		return fixture.Bundle{Package: "label-provider", Version: version, Extra: map[string]string{
+			"metadata/properties.yaml": "properties: [" + strings.Join(properties, ", ") + "]",
+		}}
+	}
+	env.Catalog(t, "labels", provider("1.0.0", label), provider("2.0.0"), provider("3.0.0", label, deprecated),
+		fixture.Bundle{Package: "label-user", Version: "1.0.0", Extra: map[string]string{fixture.DependenciesPath: "dependencies: [" + label + "]"}})
+
+	user := harness.NewOperator("label-user", "", "labels")
+	env.Create(t, user)
+	env.AwaitReady(t, user, "1.0.0")
+	dependency := harness.NewOperator("label-provider", "")
+	env.AwaitReady(t, dependency, "1.0.0")
+	assert.Contains(t, env.AwaitReason(t, dependency, v1alpha1.ConditionUpgradeHeld, v1alpha1.ReasonRequiredByDependents), `the label "lts"`)
+
+	env.Edit(t, dependency, func() { dependency.Spec.Version = "3.0.0" })
+	assert.Contains(t, env.AwaitReason(t, dependency, v1alpha1.ConditionStalled, v1alpha1.ReasonVersionNotFound), "olm.deprecated")
+}

@@ -1,6 +1,8 @@
 package dashboard
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/blang/semver/v4"
@@ -16,7 +18,7 @@ const maxNodes = 9
 // graph is the part of a channel that matters to one Operator.
 type graph struct {
 	Channel string `json:"channel,omitempty"`
-	// Nodes are in the order of their versions.
+	// Nodes has the oldest first. With no channel, they are in the order of the path.
 	Nodes []node `json:"nodes"`
 	Edges []edge `json:"edges"`
 	// Note says why the graph may be incomplete.
@@ -32,7 +34,6 @@ type node struct {
 	Deprecation string `json:"deprecation,omitempty"`
 	LeftOut     int    `json:"leftOut,omitempty"`
 
-	order semver.Version
 	entry *catalog.Entry // nil for a version that only the status names
 }
 
@@ -50,7 +51,8 @@ type edge struct {
 // newGraph draws on pkg where there is one, and on the Operator's status alone where it is nil.
 func newGraph(o report.Operator, pkg *catalog.Package) graph {
 	g := graph{Nodes: []node{}, Edges: []edge{}}
-	if channel := followedChannel(o, pkg); channel != nil {
+	channel := followedChannel(o, pkg)
+	if channel != nil {
 		g.Channel = printable.Line(channel.Name)
 		for i := range channel.Entries {
 			entry := &channel.Entries[i]
@@ -59,17 +61,19 @@ func newGraph(o report.Operator, pkg *catalog.Package) graph {
 		}
 	}
 	route := o.UpgradePath
-	for _, version := range route {
-		g.node(version).OnPath = true
-	}
 	if o.InstalledVersion != "" {
 		g.node(o.InstalledVersion).Installed = true
 		route = slices.Concat([]string{o.InstalledVersion}, route)
 	}
+	for _, version := range o.UpgradePath {
+		g.node(version).OnPath = true
+	}
 	if o.ResolvedVersion != "" {
 		g.node(o.ResolvedVersion).Target = true
 	}
-	slices.SortStableFunc(g.Nodes, func(a, b node) int { return catalog.Compare(a.order, b.order) })
+	if channel != nil {
+		g.sort(pkg, channel)
+	}
 	g.fold()
 	g.connect(route)
 	return g
@@ -99,10 +103,24 @@ func followedChannel(o report.Operator, pkg *catalog.Package) *catalog.Channel {
 func (g *graph) node(version string) *node {
 	i := slices.IndexFunc(g.Nodes, func(n node) bool { return n.Version == version })
 	if i < 0 {
-		order, _ := semver.Parse(version) // one that is no version sorts first
-		i, g.Nodes = len(g.Nodes), append(g.Nodes, node{Version: version, order: order})
+		i, g.Nodes = len(g.Nodes), append(g.Nodes, node{Version: version})
 	}
 	return &g.Nodes[i]
+}
+
+// sort puts the nodes in the channel's order, also those that only the status names.
+func (g *graph) sort(pkg *catalog.Package, channel *catalog.Channel) {
+	bundles := map[string]*catalog.Bundle{}
+	for _, n := range g.Nodes {
+		if n.entry != nil {
+			bundles[n.Version] = n.entry.Bundle
+			continue
+		}
+		version, _ := semver.Parse(n.Version) // one that is no version sorts first
+		bundles[n.Version] = &catalog.Bundle{Name: cmp.Or(pkg.NameInEdges(n.Version), n.Version), Version: version}
+	}
+	order := catalog.OrderOf([]*catalog.Channel{channel}, slices.Collect(maps.Values(bundles))...)
+	slices.SortFunc(g.Nodes, func(a, b node) int { return order.Compare(bundles[a.Version], bundles[b.Version]) })
 }
 
 // fold keeps the marked nodes, the newest one and as many neighbours as fit, and

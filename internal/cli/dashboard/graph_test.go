@@ -64,3 +64,19 @@ func TestGraph(t *testing.T) {
 	}
 	assert.Empty(t, newGraph(report.Operator{}, nil).Nodes)
 }
+
+func TestGraphFollowsEdges(t *testing.T) {
+	text := `{"schema": "olm.package", "name": "a", "defaultChannel": "stable"}
+		{"schema": "olm.channel", "package": "a", "name": "stable", "entries": [
+			{"name": "a.v1.0.1-1", "replaces": "a.v1.0.1"}, {"name": "a.v1.0.0", "replaces": "a.v1.0.1-1"}]}`
+	for _, version := range []string{"1.0.0", "1.0.1-1"} {
+		text += fmt.Sprintf(`
+			{"schema": "olm.bundle", "package": "a", "name": "a.v%s", "image": "example.com/a", "properties": [{"type": "olm.package", "value": {"version": %[1]q}}]}`, version)
+	}
+	index, err := catalog.Load(t.Context(), fstest.MapFS{"catalog.json": {Data: []byte(text)}}, nil)
+	require.NoError(t, err)
+	o := report.Operator{InstalledVersion: "1.0.1", UpgradePath: []string{"1.0.1-1", "1.0.0"}, ResolvedVersion: "1.0.0"}
+	for _, pkg := range []*catalog.Package{index.Package("a"), nil} {
+		assert.Equal(t, "1.0.1:installed 1.0.1-1:on-the-way 1.0.0:target", nodesOf(newGraph(o, pkg)))
+	}
+}

@@ -90,6 +90,25 @@ func TestPublishAdds(t *testing.T) {
 	assert.Equal(t, []string{"in the channel stable, no version that was published earlier upgrades from a 1.3.0"}, result.Warnings)
 }
 
+func TestDeclaredEdgesOrderTheRest(t *testing.T) {
+	rebuild := version("a", "1.0.1-1", "fast", "stable")
+	rebuild.Replaces = "1.0.1"
+	for name, runs := range map[string][][]fixture.Bundle{
+		"at once":        {{version("a", "1.0.0"), version("a", "1.0.1"), rebuild}},
+		"rebuild later":  {{version("a", "1.0.0"), version("a", "1.0.1")}, {rebuild}},
+		"rebuild before": {{rebuild}, {version("a", "1.0.0"), version("a", "1.0.1")}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			prefix := startRegistry(t, nil)
+			var result *publish.Result
+			for _, bundles := range runs {
+				result = mustPublish(t, prefix, write(t, bundles...))
+			}
+			assert.Equal(t, []string{"a/fast* 1.0.1-1<1.0.1", "a/stable 1.0.0 1.0.1<1.0.0 1.0.1-1<1.0.1"}, outline(t, result.Catalog))
+		})
+	}
+}
+
 func TestReplacingAndDroppingTakeForce(t *testing.T) {
 	var writes atomic.Int32
 	options := publish.Options{Registry: startRegistry(t, countWrites(&writes))}

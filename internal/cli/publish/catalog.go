@@ -25,7 +25,7 @@ func byPackage(entries []*entry) map[string][]*entry {
 	return packages
 }
 
-// catalogFiles returns a catalog with one file a package. Entries are in version order.
+// catalogFiles returns a catalog with one file a package. Entries are oldest first.
 func catalogFiles(entries []*entry) (_ fs.FS, warnings []string, _ error) {
 	packages := byPackage(entries)
 	edits := newEdits()
@@ -87,6 +87,15 @@ func (e *entry) blob() declcfg.Bundle {
 
 func (e *entry) declaresEdges() bool {
 	return e.Replaces != "" || e.SkipRange != "" || len(e.Skips) > 0
+}
+
+// declaredEdges has only those of the bundles' own files, which decide the order that other edges are derived from.
+func declaredEdges(entries []*entry) []catalog.Entry {
+	edges := make([]catalog.Entry, len(entries))
+	for i, e := range entries {
+		edges[i] = catalog.Entry{Bundle: e.listed, Replaces: e.Replaces, Skips: e.Skips}
+	}
+	return edges
 }
 
 // channelEntry has the edges that the bundle declares. One that declares none

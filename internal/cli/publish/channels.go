@@ -50,7 +50,7 @@ func (m *packageMerge) editChannel(d catalog.Document) (remains bool, err error)
 		return true, nil
 	}
 
-	order := m.versionOrder(members, joining)
+	order := m.oldestFirst(d.Name, joining)
 	for i, b := range order {
 		previous := ""
 		if i > 0 {
@@ -77,19 +77,23 @@ func (m *packageMerge) editChannel(d catalog.Document) (remains bool, err error)
 	return true, m.edits.setField(d, "entries", toJSON(members))
 }
 
-// versionOrder returns the bundles of a channel, oldest first.
-func (m *packageMerge) versionOrder(members []object, joining []*entry) []*catalog.Bundle {
-	var order []*catalog.Bundle
-	for _, member := range members {
-		if b := m.pkg.Bundle(member.text("name")); b != nil {
-			order = append(order, b)
-		}
+// oldestFirst returns the bundles that a channel has once some have joined it.
+func (m *packageMerge) oldestFirst(channel string, joining []*entry) []*catalog.Bundle {
+	entries := append(m.remaining(m.pkg.Channel(channel)), declaredEdges(joining)...)
+	bundles := make([]*catalog.Bundle, len(entries))
+	for i, e := range entries {
+		bundles[i] = e.Bundle
 	}
-	for _, e := range joining {
-		order = append(order, e.listed)
+	slices.SortFunc(bundles, catalog.NewOrder(entries).Compare)
+	return bundles
+}
+
+// remaining returns the entries of a channel, which may be nil, that no added bundle takes the place of.
+func (m *packageMerge) remaining(c *catalog.Channel) []catalog.Entry {
+	if c == nil {
+		return nil
 	}
-	slices.SortFunc(order, (*catalog.Bundle).Compare)
-	return order
+	return slices.DeleteFunc(slices.Clone(c.Entries), func(e catalog.Entry) bool { return slices.Contains(m.replaced, e.Bundle.Name) })
 }
 
 // leadsOn reports whether a channel, as it was, has an edge from b.

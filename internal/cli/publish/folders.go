@@ -193,7 +193,7 @@ func release(metadata *bundle.Metadata) []string {
 	return nil
 }
 
-// inOrder sorts entries by package and version. Of identical copies it keeps
+// inOrder sorts entries by package, and then oldest first. Of identical copies it keeps
 // one, and it refuses different bundles that a catalog could not tell apart.
 func inOrder(entries []*entry) ([]*entry, error) {
 	slices.SortStableFunc(entries, func(a, b *entry) int {
@@ -213,7 +213,20 @@ func inOrder(entries []*entry) ([]*entry, error) {
 			seen[claim] = entry
 		}
 	}
-	return entries, errors.Join(clashes...)
+	if len(clashes) > 0 {
+		return nil, errors.Join(clashes...)
+	}
+	orders := map[string]catalog.Order{}
+	for name, ofPackage := range byPackage(entries) {
+		orders[name] = catalog.NewOrder(declaredEdges(ofPackage))
+	}
+	slices.SortFunc(entries, func(a, b *entry) int {
+		if a.Package != b.Package {
+			return strings.Compare(a.Package, b.Package)
+		}
+		return orders[a.Package].Compare(a.listed, b.listed)
+	})
+	return entries, nil
 }
 
 func sameImage(a, b v1.Image) bool {

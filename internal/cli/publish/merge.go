@@ -166,11 +166,8 @@ func (m *packageMerge) updateDefaultChannel(channels []string) error {
 	if wanted != "" && !slices.Contains(channels, wanted) {
 		wanted = newest.Channels[0]
 	}
-	isNewest := !slices.ContainsFunc(m.pkg.Bundles, func(b *catalog.Bundle) bool {
-		return b.Compare(newest.listed) > 0 && !slices.Contains(m.replaced, b.Name)
-	})
 	switch {
-	case !isNewest || newest.DefaultChannel == "":
+	case !m.isNewest(newest) || newest.DefaultChannel == "":
 	case slices.Contains(channels, newest.DefaultChannel):
 		wanted = newest.DefaultChannel
 	default:
@@ -188,6 +185,16 @@ func (m *packageMerge) updateDefaultChannel(channels []string) error {
 		}
 	}
 	return nil
+}
+
+// isNewest reports whether no channel of the package has a bundle that comes after e.
+func (m *packageMerge) isNewest(e *entry) bool {
+	entries := declaredEdges(m.added)
+	for _, c := range m.pkg.Channels {
+		entries = append(entries, m.remaining(c)...)
+	}
+	order := catalog.NewOrder(entries)
+	return !slices.ContainsFunc(entries, func(other catalog.Entry) bool { return order.Compare(other.Bundle, e.listed) > 0 })
 }
 
 // object is JSON whose fields stay as they are, whether or not this program knows them.

@@ -19,7 +19,7 @@ type Package struct {
 	Description    string `json:"description,omitempty"`
 	Deprecation    string `json:"deprecation,omitempty"`
 	DefaultChannel string `json:"defaultChannel,omitempty"`
-	// Latest is the newest version in the default channel, or with no default in any.
+	// Latest is the head of the default channel, or with no default the newest version in any.
 	Latest   string    `json:"latest"`
 	Channels []Channel `json:"channels"`
 
@@ -92,7 +92,7 @@ func describe(pkg *catalog.Package) Package {
 	if channel := pkg.Channel(pkg.DefaultChannel); channel != nil {
 		p.Latest = channel.Head().Version.String()
 	} else if len(pkg.Bundles) > 0 {
-		p.Latest = pkg.Bundles[len(pkg.Bundles)-1].Version.String()
+		p.Latest = slices.MaxFunc(pkg.Bundles, catalog.OrderOf(pkg.Channels, pkg.Bundles...).Compare).Version.String()
 	}
 	for _, channel := range pkg.Channels {
 		c := Channel{Name: printable.Line(channel.Name), Deprecation: printable.Line(channel.Deprecation)}
