@@ -14,6 +14,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
 )
 
@@ -155,6 +156,34 @@ func (d *draft) addEntry(header *tar.Header, content io.Reader) error {
 		}
 		return nil
 	}
+	// A link beside a wrapper does not make it less of one, unless it is the manifests.
+	if header.Typeflag != tar.TypeDir && (header.Typeflag != tar.TypeSymlink || base == "manifests") {
+		d.scope.noteFile(name)
+	}
+	if d.scope.isSpare(name) {
+		return d.addSpare(name, header, content)
+	}
+	return d.addMember(name, header, content)
+}
+
+// addSpare holds an entry that is outside the scope. Past a limit, all such entries are dropped.
+func (d *draft) addSpare(name string, header *tar.Header, content io.Reader) error {
+	if d.scope.dropped {
+		return nil
+	}
+	err := d.addMember(name, header, content)
+	if f := fault.As(err); f == nil || f.Reason != v1alpha1.ReasonLimitExceeded || d.unpacked.left < 0 {
+		return err
+	}
+	d.scope.dropped = true
+	dropSpare(d.root, d.scope.wanted)
+	return nil
+}
+
+func (d *draft) addMember(name string, header *tar.Header, content io.Reader) error {
+	if err := checkLength(name); err != nil {
+		return err
+	}
 	switch header.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
 		if header.Size > d.kind.file {
@@ -177,16 +206,20 @@ func (d *draft) addEntry(header *tar.Header, content io.Reader) error {
 // cleanPath returns a name as fs.FS spells it, but with "" for the top folder.
 func cleanPath(name string) (string, error) {
 	slashed := strings.ToValidUTF8(strings.ReplaceAll(name, `\`, "/"), string(utf8.RuneError))
-	if len(slashed) > maxPathLength {
-		return "", exceeded("the path %.60q is longer than %d bytes; shorten it", name, maxPathLength)
-	}
-	for element := range strings.SplitSeq(slashed, "/") {
-		if element == ".." {
-			return "", invalid("the path %.100q leads out of its folder; write it without \"..\"", name)
-		}
-		if len(element) > maxNameLength {
-			return "", exceeded("the name %.60q is longer than %d bytes; shorten it", element, maxNameLength)
-		}
+	if strings.Contains("/"+slashed+"/", "/../") {
+		return "", invalid("the path %.100q leads out of its folder; write it without \"..\"", name)
 	}
 	return path.Clean("/" + slashed)[1:], nil
+}
+
+func checkLength(name string) error {
+	if len(name) > maxPathLength {
+		return exceeded("the path %.60q is longer than %d bytes; shorten it", name, maxPathLength)
+	}
+	for element := range strings.SplitSeq(name, "/") {
+		if len(element) > maxNameLength {
+			return exceeded("the name %.60q is longer than %d bytes; shorten it", element, maxNameLength)
+		}
+	}
+	return nil
 }

@@ -83,7 +83,7 @@ func TestRefusedDownloads(t *testing.T) {
 		"line break":  {tgz(file("manifests/a\nb.yaml", "")), badSource, `"manifests/a\nb.yaml" holds a line break`},
 		"long path":   {tgz(file(strings.Repeat("a/", 600)+"a", "")), overLimit, "longer than 1024 bytes"},
 		"long name":   {tgz(file(strings.Repeat("a", 256), "")), overLimit, "longer than 255 bytes"},
-		"large file":  {tgz(member{Header: tar.Header{Name: "a", Size: 1 << 32}}), overLimit, `the file "a" is larger than 32 MiB`},
+		"large file":  {tgz(member{Header: tar.Header{Name: "manifests/a", Size: 1 << 32}}), overLimit, `the file "manifests/a" is larger than 32 MiB`},
 		"many files":  {tarball(many...), overLimit, "more than 10000 files"},
 		"many links":  {tarball(links...), overLimit, "unpacked content is larger than 256 MiB"},
 		"wide window": {[]byte("\x28\xb5\x2f\xfd\x00\x90\x01\x00\x00"), overLimit, "zstd window"},

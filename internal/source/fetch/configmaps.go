@@ -30,6 +30,9 @@ func (f *Fetcher) fetchConfigMaps(ctx context.Context, sources []v1alpha1.Config
 		if err != nil {
 			return nil, err
 		}
+		if err := checkLength(folder); err != nil {
+			return nil, err
+		}
 		files, err := f.configMap(ctx, source.Name)
 		if err != nil {
 			return nil, err

@@ -22,19 +22,29 @@ type draft struct {
 
 	root   *node
 	folder string // the part of an image that is kept, or "" for all
+	scope  *scope // the part of a bundle's source that is sure to be kept
 	layer  int
 
-	nodes    int
-	links    int
-	unpacked budget // what is decompressed
-	kept     budget // what the files add up to, which holes and links can make more
-	visits   budget // the work that whiteouts and links cause
+	kept, spare tally
+	unpacked    budget // what is decompressed
+	visits      budget // the work that whiteouts and links cause
+}
+
+// tally counts files against the limits.
+type tally struct {
+	nodes int
+	links int
+	bytes budget // what the files add up to, which holes and links can make more
 }
 
 func newDraft(kind *kind, cache *cache, file *os.File) *draft {
 	size := budget{kind.unpacked, kind.tooLarge("the unpacked content", kind.unpacked)}
 	visits := budget{int64(kind.files) * maxLayers, exceeded("it repeats its whiteouts or links too often; build it again")}
-	return &draft{kind: kind, cache: cache, file: file, root: newFolder(), unpacked: size, kept: size, visits: visits}
+	return &draft{
+		kind: kind, cache: cache, file: file, root: newFolder(), unpacked: size, visits: visits,
+		kept:  tally{bytes: size},
+		spare: tally{bytes: budget{kind.file, size.exceeded}},
+	}
 }
 
 // discard deletes a draft that the cache has not taken.
@@ -84,13 +94,16 @@ func (d *draft) fileTooLarge(name string) error {
 
 // put gives a name to a file or a link, and makes the folders above it.
 func (d *draft) put(name string, leaf *node) error {
-	if err := d.kept.spend(leaf.Length); err != nil {
+	tally := &d.kept
+	if d.scope.isSpare(name) {
+		tally = &d.spare
+	}
+	if err := tally.bytes.spend(leaf.Length); err != nil {
 		return err
 	}
-	// Links have a limit of their own, so that those of a base image take no room from files.
-	count := &d.nodes
+	count := &tally.nodes
 	if leaf.link != "" || leaf.Unreadable != "" {
-		count = &d.links
+		count = &tally.links
 	}
 	folders, base := path.Split(name)
 	parent := d.root
@@ -110,9 +123,9 @@ func (d *draft) put(name string, leaf *node) error {
 	parent.Children[strings.Clone(base)] = leaf
 	*count++
 	switch {
-	case d.nodes > d.kind.files:
+	case tally.nodes > d.kind.files:
 		return d.tooManyFiles()
-	case d.links > maxLinks:
+	case tally.links > maxLinks:
 		return exceeded("it has more than %d links and devices; make the %s smaller", maxLinks, d.kind.name)
 	}
 	return nil
@@ -158,46 +171,4 @@ func (d *draft) hide(full string) error {
 		d.root.remove(name)
 	}
 	return d.visits.spend(visited)
-}
-
-// unwrap steps into the one folder that an archive of a repository wraps its files in.
-//
-// What cannot be read stays in a catalog, as Unreadable: only its .indexignore can tell whether it matters.
-func (d *draft) unwrap() error {
-	if d.kind == bundleKind {
-		return d.narrowToBundle()
-	}
-	if err := d.keepAll(); err != nil {
-		return err
-	}
-	if only := d.root.onlyFolder(); only != "" && len(d.root.Children) == 1 {
-		d.root = d.root.Children[only]
-	}
-	return nil
-}
-
-// narrowToBundle keeps the two folders that a bundle consists of, where it has
-// them, so that a base image or a repository's other files are not stored with it.
-func (d *draft) narrowToBundle() error {
-	top, folder := ".", d.root
-	for folder.Children["manifests"] == nil && folder.onlyFolder() != "" {
-		top = path.Join(top, folder.onlyFolder())
-		folder = d.root.find(top)
-	}
-	var err error
-	if folder.Children["manifests"] != nil {
-		err = d.keep(top, "manifests", "metadata")
-	} else {
-		err = d.keepAll()
-	}
-	if err != nil {
-		return err
-	}
-	if err := refuseUnreadable(d.root, "."); err != nil {
-		return err
-	}
-	for d.root.Children["manifests"] == nil && d.root.onlyFolder() != "" {
-		d.root = d.root.Children[d.root.onlyFolder()]
-	}
-	return nil
 }

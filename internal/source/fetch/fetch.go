@@ -8,6 +8,7 @@ package fetch
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io/fs"
 	"sync"
 
@@ -96,7 +97,7 @@ func New(options Options) (*Fetcher, error) {
 // content, from the cache if it can, or fails. With none, it always asks the
 // source, so that the cache never stands in for credentials.
 func (f *Fetcher) Bundle(ctx context.Context, source v1alpha1.Source, digest string) (*Content, error) {
-	return f.fetch(ctx, source, request{kind: bundleKind, want: digest})
+	return f.fetch(ctx, source, request{kind: bundleKind, want: digest, scope: newScope(1, ".", nil)})
 }
 
 // Catalog returns the files of a catalog's configs folder, or nil and no error
@@ -121,6 +122,7 @@ type request struct {
 	origin origin
 	want   string // the only acceptable digest, if set
 	have   string // a digest that needs no content, if set
+	scope  *scope
 }
 
 func (f *Fetcher) fetch(ctx context.Context, source v1alpha1.Source, req request) (content *Content, err error) {
@@ -141,13 +143,10 @@ func (f *Fetcher) fetch(ctx context.Context, source v1alpha1.Source, req request
 	ctx, cancel := context.WithTimeoutCause(ctx, req.kind.timeout, unavailable(
 		"the download took longer than %s; check the network, or use a closer mirror", req.kind.timeout))
 	defer cancel()
-	switch req.origin {
-	case fromImage:
-		content, err = f.fetchImage(ctx, *source.Image, req)
-	case fromHTTP:
-		content, err = f.fetchURL(ctx, *source.HTTP, req)
-	case fromConfigMaps:
-		content, err = f.fetchConfigMaps(ctx, source.ConfigMaps, req)
+	content, err = f.read(ctx, source, req)
+	for errors.Is(err, errReadAgain) {
+		req.scope = req.scope.widened()
+		content, err = f.read(ctx, source, req)
 	}
 	if err != nil {
 		if ctx.Err() != nil {
@@ -158,6 +157,17 @@ func (f *Fetcher) fetch(ctx context.Context, source v1alpha1.Source, req request
 	return content, nil
 }
 
+// read reads a source once. It relies on no earlier read, so the source may change in between.
+func (f *Fetcher) read(ctx context.Context, source v1alpha1.Source, req request) (*Content, error) {
+	switch req.origin {
+	case fromImage:
+		return f.fetchImage(ctx, *source.Image, req)
+	case fromHTTP:
+		return f.fetchURL(ctx, *source.HTTP, req)
+	}
+	return f.fetchConfigMaps(ctx, source.ConfigMaps, req)
+}
+
 // finish turns what was unpacked into the answer to req.
 func (f *Fetcher) finish(draft *draft, digest string, req request) (*Content, error) {
 	switch {
@@ -166,6 +176,8 @@ func (f *Fetcher) finish(draft *draft, digest string, req request) (*Content, er
 	case req.want != "" && digest != req.want:
 		return nil, fault.Blocked(v1alpha1.ReasonSourceNotFound,
 			"it no longer holds the content with digest %s; restore that content, or change the source", req.want)
+	case draft.scope.tooNarrow():
+		return nil, errReadAgain
 	case len(draft.root.Children) == 0:
 		return nil, invalid("it holds no files; check that it names a %s", req.kind.name)
 	}

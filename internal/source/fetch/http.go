@@ -35,6 +35,7 @@ func (f *Fetcher) fetchURL(ctx context.Context, source v1alpha1.HTTPSource, req 
 		return nil, err
 	}
 	defer draft.discard()
+	draft.scope = req.scope
 	sum := sha256.New()
 	body := io.TeeReader((&budget{req.kind.download, tooLarge}).meter(resp.Body), sum)
 	if err := draft.addDownload(body); err != nil {

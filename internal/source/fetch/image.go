@@ -88,6 +88,7 @@ func (f *Fetcher) fetchImage(ctx context.Context, source v1alpha1.ImageSource, r
 		return nil, err
 	}
 	defer draft.discard()
+	draft.scope = req.scope
 	if err := registry.unpack(ctx, top, draft); err != nil {
 		return nil, err
 	}

@@ -37,6 +37,9 @@ func (d *draft) addHardLink(name, target string) error {
 	full, err := cleanPath(target)
 	target, inside := d.relative(full)
 	original := d.root.find(target)
+	if err == nil && original == nil && !d.scope.isSpare(name) {
+		d.scope.need(target)
+	}
 	if err != nil || !inside || original == nil || original.IsDir() {
 		return d.put(name, unreadable(errHardLink))
 	}
@@ -60,6 +63,7 @@ func (d *draft) target(name string) (string, error) {
 		case element == "..":
 			reached, folders = reached[:len(reached)-1], folders[:len(reached)]
 		case child == nil:
+			d.scope.need(path.Join(slices.Concat(reached, []string{element}, beforeParent(ahead))...))
 			return "", errLinkDangles
 		case child.link == "":
 			reached, folders = append(reached, element), append(folders, child)
@@ -78,7 +82,17 @@ func (d *draft) target(name string) (string, error) {
 			return "", err
 		}
 	}
-	return path.Join(".", path.Join(reached...)), nil
+	found := path.Join(".", path.Join(reached...))
+	d.scope.need(found)
+	return found, nil
+}
+
+// beforeParent returns the elements of a path up to its first "..", past which only the folders on the way can tell where it leads.
+func beforeParent(elements []string) []string {
+	if i := slices.Index(elements, ".."); i >= 0 {
+		return elements[:i]
+	}
+	return elements
 }
 
 // linkFromContent spells the target of a link in folder as a path from the top of the content.
@@ -146,10 +160,10 @@ func (f *linkFollower) follow(n *node, name string, length int, behindLink bool)
 
 func (f *linkFollower) countCopy(n *node) error {
 	f.copied++
-	if f.nodes+f.copied > f.kind.files {
+	if f.kept.nodes+f.copied > f.kind.files {
 		return f.tooManyFiles()
 	}
-	return f.kept.spend(n.Length)
+	return f.kept.bytes.spend(n.Length)
 }
 
 // keep makes the given children of a folder all of the content, and follows the links in them.

@@ -48,6 +48,17 @@ func (n *node) remove(name string) {
 	}
 }
 
+// appendFiles appends the files at or below n.
+func (n *node) appendFiles(files []*node) []*node {
+	if !n.IsDir() {
+		return append(files, n)
+	}
+	for _, child := range n.Children {
+		files = child.appendFiles(files)
+	}
+	return files
+}
+
 // dropBefore removes the files below n that are older than layer, and returns how many nodes it visited.
 func (n *node) dropBefore(layer int) (visited int64) {
 	for name, child := range n.Children {
