@@ -28,6 +28,9 @@ const installCRDs = "run `waybill manifests --crds-only | kubectl apply --server
 // cluster. CRDs that were being deleted at the start go once it has let go, even
 // if they have been applied again meanwhile. It then waits for new ones.
 func prepareCluster(ctx context.Context, config *rest.Config, namespace string) error {
+	if err := checkKubernetes(ctx, config); err != nil {
+		return err
+	}
 	mapper, err := staticMapper(config, nil)
 	if err != nil {
 		return err
