@@ -1,5 +1,7 @@
 package v1alpha1
 
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 // Inventory is the controller's record of what it may have applied for a
 // BundleDeployment. An object is listed before it is first written, so that
 // pruning and removal find it whenever the controller was stopped.
@@ -25,6 +27,10 @@ type Inventory struct {
 	// +listType=atomic
 	// +optional
 	Stored []string `json:"stored,omitempty"`
+
+	// Since when a purge, or the deletion of a namespace, has waited for an operator with no ready pod.
+	// +optional
+	DownSince *metav1.Time `json:"downSince,omitempty"`
 }
 
 // InventoryObject is one object of an Inventory.
@@ -66,6 +72,10 @@ type InventoryObject struct {
 	// +optional
 	Completed bool `json:"completed,omitempty"`
 
+	// Set on a Job that has a time to live and has not completed: Awaited, Failed or Unknown.
+	// +optional
+	Run Run `json:"run,omitempty"`
+
 	// Set on a CRD that a rollback left as the failed upgrade made it.
 	// +optional
 	Frozen bool `json:"frozen,omitempty"`
@@ -75,3 +85,16 @@ type InventoryObject struct {
 	// +optional
 	Certificate string `json:"certificate,omitempty"`
 }
+
+// Run says how it stands with a Job that Kubernetes deletes when it has ended.
+type Run string
+
+// The states of a Run. A Job that is Failed or Unknown is not made again until the next rollout or retry.
+const (
+	// RunAwaited has been created.
+	RunAwaited Run = "Awaited"
+	// RunFailed was deleted after it had failed.
+	RunFailed Run = "Failed"
+	// RunUnknown went unseen, because someone took its finalizer off.
+	RunUnknown Run = "Unknown"
+)

@@ -4166,6 +4166,11 @@ spec:
                       type: string
                     type: array
                     x-kubernetes-list-type: atomic
+                  downSince:
+                    description: Since when a purge, or the deletion of a namespace,
+                      has waited for an operator with no ready pod.
+                    format: date-time
+                    type: string
                   format:
                     description: The version of this record's format.
                     format: int32
@@ -4214,6 +4219,10 @@ spec:
                           type: string
                         namespace:
                           description: Its namespace.
+                          type: string
+                        run:
+                          description: 'Set on a Job that has a time to live and has
+                            not completed: Awaited, Failed or Unknown.'
                           type: string
                         yielded:
                           description: The keys of a Secret or a ConfigMap that the

@@ -22,6 +22,9 @@ func API(err error, format string, args ...any) error {
 		return err
 	}
 	doing := fmt.Sprintf(format, args...)
+	if denied := Denial(err, doing); denied != nil {
+		return denied
+	}
 	switch {
 	case apierrors.IsConflict(err):
 		return ErrConflict

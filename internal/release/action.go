@@ -26,6 +26,14 @@ const (
 	// Migrate rewrites custom resources in their CRD's storage version.
 	Migrate   Action = "Migrate"
 	Uninstall Action = "Uninstall"
+	// ReleaseJobs lets the Jobs expire whose outcome is stored.
+	ReleaseJobs Action = "ReleaseJobs"
+	// Unblock takes away the APIServices and finalizers that a deletion waits for in vain.
+	Unblock Action = "Unblock"
+	// Unfinalize takes the finalizers of an operator that stays down off the resources that a purge or a namespace waits for.
+	Unfinalize Action = "Unfinalize"
+	// LiftWebhooks lifts the operator's dead webhooks that the other actions have met, and restores the rest.
+	LiftWebhooks Action = "LiftWebhooks"
 )
 
 // Next returns the first action that is due and has not been tried in this reconcile, or "".
@@ -48,7 +56,14 @@ func due(bd *v1alpha1.BundleDeployment, f *Facts) (actions []Action) {
 	running := state.Mode == Running
 	switch {
 	case state.Mode == Uninstalling:
-		return []Action{Uninstall}
+		if f.finished(Uninstall) {
+			return nil
+		}
+		add(Uninstall, true)
+		add(Unblock, f.Obstruction.Holding)
+		add(Unfinalize, downTooLong(bd, f))
+		add(LiftWebhooks, mustLiftOrRestore(bd, f))
+		return actions
 	case !running && state.Mode != Paused, f.Recorded():
 		return nil
 	}
@@ -75,6 +90,11 @@ func due(bd *v1alpha1.BundleDeployment, f *Facts) (actions []Action) {
 	// What Prepare or Restore has just stored looks like a surplus until status names it.
 	add(Sweep, atRest && state.Request == "" && len(f.Stored.Missing) == 0 && f.Stored.Surplus)
 	add(Migrate, atRest && objects.Unmigrated)
+
+	add(ReleaseJobs, objects.JobsEnded)
+	add(Unblock, f.Obstruction.Holding)
+	add(Unfinalize, downTooLong(bd, f))
+	add(LiftWebhooks, mustLiftOrRestore(bd, f))
 	return actions
 }
 

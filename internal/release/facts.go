@@ -20,9 +20,10 @@ type Facts struct {
 	// Source is set only for ConfigMaps, which change with no edit of the spec.
 	Source Source
 	// Objects is nil while nothing is on record, and during an uninstall.
-	Objects *Objects
-	Stored  Stored
-	Results map[Action]Result
+	Objects     *Objects
+	Stored      Stored
+	Obstruction Obstruction
+	Results     map[Action]Result
 }
 
 // Source is what a source holds now.
@@ -56,6 +57,8 @@ type Objects struct {
 	KindAppeared bool
 	// Unmigrated is set while a CRD has resources in more than one stored version.
 	Unmigrated bool
+	// JobsEnded is set while our finalizer holds a Job whose outcome is known.
+	JobsEnded bool
 
 	// Contested describes the objects that someone keeps changing.
 	Contested string
@@ -123,7 +126,7 @@ func (r Result) Inconclusive() bool {
 }
 
 // writes are the actions that change the installation's objects, in their order.
-var writes = []Action{Apply, RenewCertificates, UpdateRecords, Prune, Sweep, Migrate, Uninstall}
+var writes = []Action{Apply, RenewCertificates, UpdateRecords, Prune, Sweep, Migrate, Uninstall, ReleaseJobs, Unblock, Unfinalize, LiftWebhooks}
 
 // Failure is why acting on the objects stopped short, or nil.
 func (f *Facts) Failure() *fault.Error {

@@ -12,6 +12,7 @@ import (
 // Accept takes in bd's spec: it opens, keeps or ends the request, and pauses or resumes the rollout.
 func Accept(bd *v1alpha1.BundleDeployment, f *Facts) {
 	migrateStatus(bd, f.Now)
+	noteDowntime(bd, f)
 	if f.Mode == Paused {
 		pause(bd)
 	}
@@ -40,6 +41,7 @@ func Accept(bd *v1alpha1.BundleDeployment, f *Facts) {
 	case isRollback(rollout.State) || retried(bd, rollout):
 		// The spec has gone back to the release that is being restored, or asks for a new deadline.
 		status.Request, status.Rollout = nil, newRollout(bd, f.Now)
+		runJobsAgain(status.Inventory)
 	default:
 		status.Request, rollout.Generation = nil, bd.Generation
 	}
@@ -69,7 +71,7 @@ func assessRequest(bd *v1alpha1.BundleDeployment, f *Facts) {
 	set := func(state v1alpha1.RequestState, reason, message string) {
 		r.State, r.Reason, r.Message = state, reason, printable.Message(message)
 	}
-	overdue := !f.Now.Before(deadline(bd, r.StartTime))
+	overdue := !f.Now.Before(Deadline(bd, r.StartTime))
 	switch cause := fault.Of(result.Err); {
 	case errors.Is(result.Err, fault.ErrConflict), result.Inconclusive() && (r.State == v1alpha1.RequestRefused || !overdue):
 		// Nothing new is known, so the last finding stands.

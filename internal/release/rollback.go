@@ -39,7 +39,7 @@ func assessRollback(bd *v1alpha1.BundleDeployment, f *Facts) {
 		why = failed.String()
 	case f.uncertain():
 		return
-	case !f.Now.Before(deadline(bd, *cmp.Or(rollout.RollbackTime, &rollout.StartTime))):
+	case !f.Now.Before(Deadline(bd, *cmp.Or(rollout.RollbackTime, &rollout.StartTime))):
 		why = fmt.Sprintf("it did not finish within %s: %s", timeout(bd), cmp.Or(f.Obstacle(), "objects are still being applied"))
 	}
 	rollout.State, rollout.RollbackFailure = v1alpha1.RolloutRollingBack, printable.Message(why)

@@ -102,7 +102,7 @@ func (f *Facts) uncertain() bool {
 // failure dates from before the rollout, and so may be about to clear.
 func rolloutFailure(bd *v1alpha1.BundleDeployment, f *Facts) (failure *fault.Error, certain bool) {
 	start := bd.Status.Rollout.StartTime
-	overdue := !f.Now.Before(deadline(bd, start))
+	overdue := !f.Now.Before(Deadline(bd, start))
 	if failure := f.Failure(); failure != nil && failure.Stalled {
 		return failure, true
 	}

@@ -17,20 +17,23 @@ func timeout(bd *v1alpha1.BundleDeployment) time.Duration {
 	return defaultTimeout
 }
 
-// deadline allows for the fraction of a second that a stored time has lost.
-func deadline(bd *v1alpha1.BundleDeployment, start metav1.Time) time.Time {
+// Deadline is install.timeout after start. It allows for the fraction of a second that a stored time has lost.
+func Deadline(bd *v1alpha1.BundleDeployment, start metav1.Time) time.Time {
 	return start.Truncate(time.Second).Add(timeout(bd) + time.Second)
 }
 
 // NextDeadline is the first of bd's deadlines after now, or the zero time.
 func NextDeadline(bd *v1alpha1.BundleDeployment, now time.Time) (next time.Time) {
 	consider := func(start metav1.Time) {
-		if at := deadline(bd, start); at.After(now) {
+		if at := Deadline(bd, start); at.After(now) {
 			next = Earliest(next, at)
 		}
 	}
 	if request := bd.Status.Request; request != nil {
 		consider(request.StartTime)
+	}
+	if inventory := bd.Status.Inventory; inventory != nil && inventory.DownSince != nil {
+		consider(*inventory.DownSince)
 	}
 	switch rollout := bd.Status.Rollout; {
 	case rollout == nil || Target(bd) == nil:

@@ -35,6 +35,9 @@ func (e *Engine) Apply(ctx context.Context, jobs *background.Scope, m *Manifest,
 		certificates: map[string]certs.State{},
 	}
 	pending := a.pending(ctx)
+	if err := a.awaitNamespace(ctx, pending); err != nil {
+		return Wait{}, err
+	}
 	if err := a.prepare(ctx, pending); err != nil {
 		return Wait{}, err
 	}
@@ -87,6 +90,8 @@ type write struct {
 	done     bool
 	// wait is set where the object is to be created again, and its pods have yet to end.
 	wait Wait
+	// keepsConverter is set for a CRD that is to go on calling the Service that it calls now.
+	keepsConverter bool
 }
 
 func (a *application) pending(ctx context.Context) []*write {
@@ -162,6 +167,11 @@ func (a *application) sendAll(ctx context.Context, due []*write) error {
 
 func (a *application) sent(w *write) {
 	w.done = true
+	if w.keepsConverter {
+		w.entry.Fields = "" // Its second write is still to come.
+	} else {
+		w.entry.Certificate = w.Certificate
+	}
 	if w.repair {
 		a.repairs.note(a.Owner, w.key, w.existing, a.clock.Now())
 	}
@@ -184,7 +194,7 @@ func (a *application) send(ctx context.Context, w *write) error {
 		written, err = a.applyCRD(ctx, w, body)
 	case live.HasKeys(kind):
 		written, err = a.applyKeys(ctx, w, body)
-	case w.existing.Releasing():
+	case w.existing.Releasing(), kind == live.Job && w.existing != nil && w.existing.Deleting:
 		written, err = a.recreate(ctx, w, body)
 	default:
 		written, err = a.writer.applyOver(ctx, w.existing, body)
@@ -207,6 +217,7 @@ func (a *application) send(ctx context.Context, w *write) error {
 
 func (a *application) body(w *write) (*unstructured.Unstructured, error) {
 	body := marked(a.Owner, w.object)
+	holdJob(body, w)
 	if a.record != nil {
 		annotate(body, release.RecordAnnotation(a.record.Package), a.record.String())
 	}

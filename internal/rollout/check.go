@@ -29,7 +29,9 @@ func (e *Engine) Check(ctx context.Context, m *Manifest, inventory *v1alpha1.Inv
 		p.marksAreKnown,
 		p.namespacesExist,
 		p.accountSuffices,
+		p.noForeignDeletion,
 		p.noCollision,
+		p.namesAreFree,
 		p.crdsAreSafe,
 		p.serverAccepts,
 	} {
@@ -37,7 +39,7 @@ func (e *Engine) Check(ctx context.Context, m *Manifest, inventory *v1alpha1.Inv
 			return err
 		}
 	}
-	return e.reserved.take(ctx, m)
+	return e.reserved.take(ctx, m, p.changingCRDs())
 }
 
 // preflight is what the checks share.
@@ -78,6 +80,9 @@ func (p *preflight) lookUpAll(ctx context.Context) error {
 	var mu sync.Mutex
 	err := each(p.objects, func(o *object) error {
 		existing, err := p.lookUp(ctx, o)
+		if err != nil && p.unreadableUntilMended(ctx, o) {
+			err = nil
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		p.existing[o.key] = existing

@@ -40,7 +40,11 @@ type deletion struct {
 // that. A later call ends its pods, releases the data again, and only then lets it
 // go. Each step is read from the cluster, so the work can be cut off at any point.
 func (r removal) delete(ctx context.Context, d deletion) (Wait, error) {
-	due := slices.DeleteFunc(slices.Clone(d.objects), func(o held) bool {
+	due := slices.Clone(d.objects)
+	if err := r.releaseDoomedJobs(ctx, due); err != nil {
+		return Wait{}, err
+	}
+	due = slices.DeleteFunc(due, func(o held) bool {
 		return r.dispose(o.Object) != deleted || o.Deleting && !o.Releasing()
 	})
 	if len(due) == 0 {

@@ -132,6 +132,12 @@ func (r retention) defines(crd *live.Object) bool {
 	return crd.OwnedBy(r.owner) || remembered(r.owner, crd)
 }
 
+// controls reports whether crd is the owner's alone, or was left behind by it or by its package and is no one else's since.
+func (r retention) controls(crd *live.Object) bool {
+	leftBehind := crd.Managed && len(crd.Claims) == 0 && (crd.KeptBy == r.owner || crd.Records[r.recordKey] != "")
+	return (ownedAlone(r.owner, crd) || leftBehind) && (!crd.OtherInstaller || r.adopted)
+}
+
 // purges reports whether the resources of a kind go with their CRD.
 func (r retention) purges(kind schema.GroupKind) bool {
 	crd := r.definition(kind)

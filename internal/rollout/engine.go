@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"k8s.io/client-go/dynamic"
+	appsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -42,6 +43,7 @@ type Engine struct {
 	metadata metadata.Interface
 	dynamic  dynamic.Interface
 	core     corev1.CoreV1Interface
+	apps     appsv1.AppsV1Interface
 	crds     *crds.Client
 	owners   *ownerrefs.Client
 
@@ -67,6 +69,7 @@ func New(options Options) (*Engine, error) {
 		metadata: client,
 		dynamic:  dynamic.NewForConfigOrDie(config),
 		core:     corev1.NewForConfigOrDie(config),
+		apps:     appsv1.NewForConfigOrDie(config),
 		crds:     definitions,
 		owners:   ownerrefs.NewClient(client, options.Live),
 	}, nil

@@ -28,8 +28,12 @@ func (a *application) open(ctx context.Context, w *write, phase bundle.Phase) bo
 		return a.serviceMaySwitch(ctx, w, phase)
 	case phase != w.Phase:
 		return false
+	case w.key.GroupKind == live.CRD:
+		return a.crdMayBeWritten(ctx, w)
 	case phase == bundle.PhaseWorkloads && !w.repair:
-		waiting = a.notReady(ctx, func(o *object) bool { return o.key.GroupKind == live.CRD })
+		waiting = a.notReady(ctx, func(o *object) bool {
+			return o.key.GroupKind == live.CRD && !a.awaitsConverter(ctx, o) && !a.awaitsOperator(ctx, o)
+		})
 	case phase == bundle.PhaseTraffic:
 		waiting = a.notServing(ctx, w)
 	case phase == bundle.PhaseResources && !w.repair:
@@ -47,7 +51,7 @@ func (a *application) notReady(ctx context.Context, selected func(*object) bool)
 			continue
 		}
 		existing, err := a.live.Get(ctx, o.key, o.version)
-		if err != nil || compare(a.Owner, entries[o.key], existing) == unapplied ||
+		if err != nil || compare(a.Owner, entries[o.key], existing) == unapplied || jobSetback(entries[o.key]) != "" ||
 			existing != nil && existing.Health.State != live.Available {
 			return "waiting for " + o.key.String()
 		}

@@ -73,8 +73,12 @@ func (m *Manifest) Record(inventory *v1alpha1.Inventory) {
 		en := newEntry(live.Versioned{Key: o.key, Version: o.version})
 		en.Content, en.Certificate = o.content, o.Certificate
 		old := previous[o.key]
-		en.Existed = old != nil && live.IsWorkload(o.key.GroupKind) && !old.Completed && !leftover(old) && (old.Existed || old.Fields != "")
-		if covers(old, o) {
+		en.Existed = old != nil && live.IsWorkload(o.key.GroupKind) && !old.Completed && jobSetback(old) == "" && !leftover(old) && (old.Existed || old.Fields != "")
+		if old != nil && old.Certificate != "" {
+			en.Certificate = old.Certificate // Until it is written, it calls the Service that has that one.
+		}
+		if covers(old, o) && jobSetback(old) == "" {
+			en.Run = old.Run
 			en.Fields, en.Frozen, en.Completed, en.Certificate = old.Fields, old.Frozen, old.Completed, old.Certificate
 			en.Yielded = old.Yielded
 		}

@@ -24,7 +24,7 @@ const (
 func compare(owner string, en *entry, o *live.Object) syncState {
 	claim := o.Claim(owner)
 	switch {
-	case en.Frozen && o != nil, en.Completed && o == nil:
+	case en.Frozen && o != nil, jobSpent(en, o):
 		return inSync
 	case en.Fields == "", o.Releasing():
 		return unapplied
@@ -51,10 +51,12 @@ func (e *Engine) Observe(ctx context.Context, owner string, inventory *v1alpha1.
 		case leftover(en):
 			s.Leftovers = s.Leftovers || !remembered(owner, o)
 		default:
+			noteRun(owner, en, o)
 			state := compare(owner, en, o)
 			observeObject(s, en, o, state)
-			en.Completed = en.Completed || at.GroupKind == live.Job && state == inSync && o.Health.State == live.Available
+			en.Completed = en.Completed || at.GroupKind == live.Job && state == inSync && o != nil && o.Health.State == live.Available
 		}
+		s.JobsEnded = s.JobsEnded || jobMayGo(owner, en, o)
 	}
 	s.Leftovers = s.Leftovers || inventory.Target != nil && len(e.strays(ctx, owner, inventory)) > 0
 	s.Running = s.Running || s.Unapplied == 0 && s.Err == nil
@@ -74,6 +76,11 @@ func observeObject(s *release.Objects, en *entry, o *live.Object, state syncStat
 	case drifted:
 		s.Drifted = append(s.Drifted, key.String())
 	case inSync:
+	}
+	if setback := jobSetback(en); setback != "" {
+		s.Running = true
+		s.Unhealthy = append(s.Unhealthy, release.Unhealthy{UnhealthyObject: unhealthy(setback), Failed: true})
+		return
 	}
 	if o == nil {
 		if state == drifted && live.HasHealth(key.GroupKind) || state == unapplied && en.Existed {

@@ -28,25 +28,27 @@ func (r removal) purgeResources(ctx context.Context, job string, all []held) (Wa
 	for _, crd := range definitions {
 		key += string(crd.UID)
 	}
-	purge := background.Job[Wait]{
-		Pool: background.Purges, Name: job, Key: key, Keep: true,
-		Work: func(ctx context.Context) (Wait, error) { return r.purge(ctx, definitions) },
-	}
+	return follow(ctx, r.jobs, job, key, func(ctx context.Context) (Wait, error) { return r.purge(ctx, definitions) })
+}
+
+// follow does work beside the reconcile, and again each time that the watch which it
+// returns has news. It may return background.ErrRunning.
+func follow(ctx context.Context, jobs *background.Scope, job, key string, work func(context.Context) (Wait, error)) (Wait, error) {
 	for {
-		wait, err := background.Run(ctx, r.jobs, purge)
+		wait, err := background.Run(ctx, jobs, background.Job[Wait]{Pool: background.Purges, Name: job, Key: key, Keep: true, Work: work})
 		if err != nil || wait.Watch == nil {
 			return wait, err
 		}
-		// What the purge found stands for as long as the watch has nothing to say.
-		_, err = background.Run(ctx, r.jobs, background.Job[struct{}]{
+		// What the work found stands for as long as the watch has nothing to say.
+		_, err = background.Run(ctx, jobs, background.Job[struct{}]{
 			Pool: background.Watches, Name: job + " watch", Key: key,
 			Work: func(ctx context.Context) (struct{}, error) { return struct{}{}, wait.Watch(ctx) },
 		})
 		if errors.Is(err, background.ErrRunning) {
 			return Wait{Message: wait.Message}, nil
 		}
-		r.jobs.Cancel(job)
-		r.jobs.Cancel(job + " watch")
+		jobs.Cancel(job)
+		jobs.Cancel(job + " watch")
 		if err != nil {
 			return Wait{}, fault.API(err, "watching the resources that are being deleted")
 		}
@@ -75,7 +77,7 @@ func (r removal) purge(ctx context.Context, definitions []held) (Wait, error) {
 	if count > 0 {
 		wait.Watch = func(ctx context.Context) error { return waitForAny(ctx, kinds) }
 		wait.Message = fmt.Sprintf("waiting for %d custom resources to go, among them: %s. If the operator cannot finalize them, "+
-			"remove their finalizers, or set uninstall: KeepData", count, list(examples))
+			"remove their finalizers, or set uninstall: KeepData. Its own are removed once it has had no ready pod for install.timeout", count, list(examples))
 	}
 	return wait, nil
 }

@@ -74,6 +74,10 @@ func (e *Engine) find(ctx context.Context, inventory *v1alpha1.Inventory, select
 func (e *Engine) Prune(ctx context.Context, bd *v1alpha1.BundleDeployment) (Wait, error) {
 	owner, inventory := release.Installation(bd), bd.Status.Inventory
 	r := e.removalFor(ctx, owner, pruning, release.Current(bd).Spec.Bundle)
+	r.adopted = bd.Spec.Install.Adopt
+	if err := r.reclaim(ctx, inventory, leftover); err != nil {
+		return Wait{}, err
+	}
 	e.listStrays(ctx, owner, inventory)
 	leftovers, err := e.find(ctx, inventory, leftover)
 	if err != nil {
@@ -126,8 +130,18 @@ func (e *Engine) Uninstall(
 	} else {
 		r.record = lastInstalled(bd)
 	}
+	// Once is enough. Later calls would ask for every object that the first has deleted.
+	if err := r.reclaim(ctx, inventory, func(en *entry) bool { return en.Fields != "" }); err != nil {
+		return Wait{}, err
+	}
+	for i := range inventory.Objects {
+		inventory.Objects[i].Fields = ""
+	}
 	e.listStrays(ctx, r.owner, inventory)
 	all, readErr := e.find(ctx, inventory, every)
+	if err := r.detachDeadConverters(ctx, all); err != nil {
+		return Wait{}, err
+	}
 	// While the operator runs, it can finalize its resources and convert them.
 	// Once it is gone, its webhooks would only stand in the way of a purge.
 	if slices.ContainsFunc(all, func(o held) bool { return live.IsWorkload(o.Key.GroupKind) && !o.Deleting }) {

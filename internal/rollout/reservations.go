@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -16,8 +17,9 @@ type reservations struct {
 	byOwner map[string][]live.Key
 }
 
-// take replaces the owner's reservations with the manifest's objects, unless another's are in the way.
-func (r *reservations) take(ctx context.Context, m *Manifest) error {
+// take replaces the owner's reservations with the manifest's objects and the
+// names of some of its CRDs, unless another's are in the way.
+func (r *reservations) take(ctx context.Context, m *Manifest, definitions []*object) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := ctx.Err(); err != nil {
@@ -28,15 +30,33 @@ func (r *reservations) take(ctx context.Context, m *Manifest) error {
 			return collision(ownedByRival(o, rival))
 		}
 	}
+	for _, crd := range definitions {
+		for _, key := range nameKeys(crd) {
+			for _, claim := range r.byKey[key] {
+				if claim.Owner != m.Owner && claim.Content != crd.key.String() {
+					return nameCollision(fmt.Sprintf("%s wants the name %s, which %s has (owned by %s)", crd.key, key.Name, claim.Content, claim.Owner))
+				}
+			}
+		}
+	}
 	r.drop(m.Owner)
 	if r.byKey == nil {
 		r.byKey, r.byOwner = map[live.Key][]live.Claim{}, map[string][]live.Key{}
 	}
 	for _, o := range m.objects {
-		r.byKey[o.key] = append(r.byKey[o.key], live.Claim{Owner: m.Owner, Content: o.content})
-		r.byOwner[m.Owner] = append(r.byOwner[m.Owner], o.key)
+		r.add(m.Owner, o.key, o.content)
+	}
+	for _, crd := range definitions {
+		for _, key := range nameKeys(crd) {
+			r.add(m.Owner, key, crd.key.String())
+		}
 	}
 	return nil
+}
+
+func (r *reservations) add(owner string, key live.Key, content string) {
+	r.byKey[key] = append(r.byKey[key], live.Claim{Owner: owner, Content: content})
+	r.byOwner[owner] = append(r.byOwner[owner], key)
 }
 
 func (r *reservations) drop(owner string) {

@@ -52,6 +52,14 @@ func (e *Engine) CheckCRD(ctx context.Context, rendered bundle.Object) (crds.Ver
 
 // applyCRD writes a new CRD at once. One that exists may have many resources to check or migrate first.
 func (a *application) applyCRD(ctx context.Context, w *write, body *unstructured.Unstructured) (*live.Object, error) {
+	if err := a.freeNames(ctx, w); err != nil {
+		return nil, err
+	}
+	if w.keepsConverter {
+		if err := a.keepConverter(ctx, w, body); err != nil {
+			return nil, err
+		}
+	}
 	client, writer, safety, rendered := a.crds, a.writer, a.crdSafety, w.Object
 	work := func(ctx context.Context) (written *live.Object, err error) {
 		crd, err := typedCRD(rendered)
@@ -69,7 +77,7 @@ func (a *application) applyCRD(ctx context.Context, w *write, body *unstructured
 		return work(ctx)
 	}
 	return background.Run(ctx, a.jobs, background.Job[*live.Object]{
-		Pool: background.CRDWrites, Name: "write " + w.key.Name, Key: fmt.Sprint(a.Release.Manifest, w.content, safety), Work: work,
+		Pool: background.CRDWrites, Name: "write " + w.key.Name, Key: fmt.Sprint(a.Release.Manifest, w.content, safety, w.keepsConverter), Work: work,
 	})
 }
 

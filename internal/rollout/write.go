@@ -184,6 +184,9 @@ func rejection(rendered *bundle.Rendered, key live.Key, err error) error {
 	// Server-side apply answers 500 to an object that does not fit its kind's schema.
 	misfit := strings.Contains(err.Error(), "failed to create typed patch object")
 	err = conceal(rendered, err)
+	if denied := fault.Denial(err, "applying "+key.String()); denied != nil {
+		return denied
+	}
 	if misfit || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) {
 		return fault.Blocked(v1alpha1.ReasonObjectRejected, "the API server rejects %s: %v. Mend it with install.patches, or choose another version", key, err)
 	}

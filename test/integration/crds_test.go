@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -111,4 +112,53 @@ func TestOptionalKindIsAppliedWhenItsCRDAppears(t *testing.T) {
 	env.Await(t, op, func() bool { return len(op.Status.Warnings) == 2 })
 	env.AwaitRow(t, op, "True@1 1.0.0 | True@1 1.0.0 | True | - | Current")
 	assert.Empty(t, harness.Condition(op.Status.Conditions, "Drifted").Type)
+}
+
+func namedCRD(group, kind, shortNames string) string {
+	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[3]ss.%[1]s}, spec: {
+  group: %[1]s, scope: Namespaced, names: {kind: %[2]s, plural: %[3]ss, shortNames: [%[4]s]},
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, group, kind, strings.ToLower(kind), shortNames)
+}
+
+func TestRetiredCRDGivesUpAShortNameAndNoOtherDoes(t *testing.T) {
+	t.Parallel()
+	const group = "short.example.com"
+	bundles := chain("short", "1.0.0", "2.0.0")
+	bundles[0].Extra["manifests/named.yaml"] = namedCRD(group, "Old", "sn, kept")
+	bundles[1].Extra["manifests/named.yaml"] = namedCRD(group, "New", "sn")
+	op := install(t, bundles, purging, func(spec *v1alpha1.OperatorSpec) { spec.Upgrade.OnFailure = v1alpha1.FailureRollback })
+	setVersion(t, op, "2.0.0")
+	env.AwaitReady(t, op, "2.0.0")
+	old := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: named("olds." + group)}
+	require.True(t, env.Exists(t, old))
+	assert.Equal(t, []string{"kept"}, old.Status.AcceptedNames.ShortNames)
+
+	rival := alone("short-rival", v1alpha1.Source{HTTP: &v1alpha1.HTTPSource{URL: serve(t, namedCRD(group, "Rival", "kept"))}})
+	env.Create(t, rival)
+	refusal := env.AwaitReason(t, rival, "Stalled", v1alpha1.ReasonCollision)
+	assert.True(t, contains(refusal, "rivals."+group, "olds."+group, "kept"), refusal)
+	assert.False(t, env.Exists(t, &apiextensionsv1.CustomResourceDefinition{ObjectMeta: named("rivals." + group)}))
+
+	env.Delete(t, op)
+	assert.False(t, env.Exists(t, old), "it is still ours to purge")
+}
+
+func TestInstallNamesWhatItsCRDWaitsFor(t *testing.T) {
+	t.Parallel()
+	const pkg = "lingering"
+	op := install(t, chain(pkg, "1.0.0"))
+	w := widget(pkg, "v1", "w", nil)
+	w.SetFinalizers([]string{"example.com/cleanup"})
+	env.Create(t, w)
+	env.Delete(t, op)
+	require.NoError(t, env.Client.Delete(t.Context(), widgetCRD(pkg)))
+
+	op = harness.NewOperator(pkg, "")
+	env.Create(t, op)
+	env.Await(t, op, func() bool {
+		return contains(message(op, "Ready"), "being deleted", "default/w", "example.com/cleanup")
+	})
+	awaitImage(t, pkg, "1.0.0") // It is what would finalize them.
+	env.Edit(t, w, func() { w.SetFinalizers(nil) })
+	env.AwaitReady(t, op, "1.0.0")
 }

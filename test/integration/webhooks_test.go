@@ -310,3 +310,41 @@ func TestNoAPIServiceBeforeReadyReplicas(t *testing.T) {
 	env.Delete(t, op)
 	assert.False(t, env.Exists(t, apiService))
 }
+
+func TestConversionMovesToARenamedDeploymentOnceThatIsReady(t *testing.T) {
+	t.Parallel()
+	const pkg = "moved"
+	bundles := append(converting(pkg), converting(pkg)...)
+	next := &bundles[1]
+	next.Version, next.Replaces, next.State = "2.0.0", "1.0.0", controlplane.StateStuck
+	next.Extra[fixture.CRDPath] = crdFile(pkg, "v1*: {size: {type: integer}, added: {type: string}}", "v2: {length: {type: integer}}")
+	next.Edit = func(csv *operatorsv1alpha1.ClusterServiceVersion) {
+		bundles[0].Edit(csv)
+		renamed := &csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs[0]
+		renamed.Name, renamed.Spec.Selector.MatchLabels["app"], renamed.Spec.Template.Labels["app"] = "renamed", "renamed", "renamed"
+		for i := range csv.Spec.WebhookDefinitions {
+			csv.Spec.WebhookDefinitions[i].DeploymentName = "renamed"
+		}
+	}
+	op := install(t, bundles)
+	startOperatorPod(t, pkg)
+	env.Create(t, widget(pkg, "v1", "w", map[string]any{"size": int64(3)}))
+	setVersion(t, op, "2.0.0")
+	env.Await(t, op, func() bool { return contains(message(op, "Ready"), "Deployment moved-system/renamed") })
+
+	crd := widgetCRD(pkg)
+	require.True(t, env.Exists(t, crd))
+	assert.Contains(t, crd.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"].Properties, "added", "the new pods have their schema")
+	assert.Equal(t, "moved-service", crd.Spec.Conversion.Webhook.ClientConfig.Service.Name)
+	require.NoError(t, callWebhooks(t.Context(), pkg), "the old pods are still called, and trusted")
+
+	d := workload(pkg)
+	d.Name = "renamed"
+	env.Edit(t, d, func() { d.Annotations[controlplane.StateAnnotation] = controlplane.StateReady })
+	env.AwaitReady(t, op, "2.0.0")
+	secret := &corev1.Secret{ObjectMeta: within(pkg, "renamed-service-cert")}
+	require.True(t, env.Exists(t, crd) && env.Exists(t, secret))
+	assert.Equal(t, "renamed-service", crd.Spec.Conversion.Webhook.ClientConfig.Service.Name)
+	assert.Equal(t, secret.Data["ca.crt"], crd.Spec.Conversion.Webhook.ClientConfig.CABundle)
+	assert.Equal(t, secret.Data["ca.crt"], admissionOf(t, pkg)[0].Webhooks[0].ClientConfig.CABundle)
+}

@@ -54,6 +54,10 @@ func (c *reconciliation) do(ctx context.Context, action release.Action) release.
 		return release.Result{Err: c.Engine.MigrateStorage(ctx, c.scope, owner, inventory)}
 	case release.Uninstall:
 		return c.uninstall(ctx)
+	case release.ReleaseJobs:
+		return release.Result{Err: c.Engine.ReleaseJobs(ctx, owner, c.storedInventory, inventory)}
+	case release.Unblock, release.Unfinalize, release.LiftWebhooks:
+		return release.Result{Err: c.unblock(ctx, action)}
 	}
 	return release.Result{}
 }

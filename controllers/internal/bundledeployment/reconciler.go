@@ -22,9 +22,11 @@ import (
 type reconciliation struct {
 	*Reconciler
 	// bd is a copy, whose status is edited.
-	bd    *v1alpha1.BundleDeployment
-	facts *release.Facts
-	scope *background.Scope
+	bd *v1alpha1.BundleDeployment
+	// storedInventory is the one that the API server has.
+	storedInventory *v1alpha1.Inventory
+	facts           *release.Facts
+	scope           *background.Scope
 	// due is when the next reconcile is needed with no event, or the zero time.
 	due time.Time
 }
@@ -57,7 +59,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	}
 
 	r.acting.Store(bd.Name, release.Installation(bd))
-	c := &reconciliation{Reconciler: r, bd: r.throttle.latest(bd), facts: &release.Facts{Now: r.Clock.Now(), Mode: mode}, scope: r.jobs.Begin(bd.Name)}
+	c := &reconciliation{
+		Reconciler: r, bd: r.throttle.latest(bd), storedInventory: bd.Status.Inventory,
+		facts: &release.Facts{Now: r.Clock.Now(), Mode: mode}, scope: r.jobs.Begin(bd.Name),
+	}
 	if err := c.observe(ctx); err != nil {
 		return trigger.Result(ctx, err)
 	}
@@ -91,6 +96,7 @@ func (r *Reconciler) topics(bd *v1alpha1.BundleDeployment) []trigger.Topic {
 }
 
 func (c *reconciliation) observe(ctx context.Context) error {
+	c.observeObstruction(ctx)
 	if c.facts.Mode == release.Uninstalling {
 		return nil
 	}
@@ -110,6 +116,7 @@ func (c *reconciliation) observeObjects(ctx context.Context) {
 		var next time.Time
 		c.facts.Objects, next = c.Engine.Observe(ctx, release.Installation(c.bd), inventory)
 		c.due = release.Earliest(c.due, next)
+		c.Engine.ExplainDeletions(ctx, c.scope, c.facts.Objects)
 	}
 }
 
@@ -131,6 +138,7 @@ func (c *reconciliation) report(ctx context.Context, stored *v1alpha1.BundleDepl
 		c.Engine.Unreserve(release.Installation(c.bd))
 	}
 	c.warn(ctx)
+	c.warnOfLifted()
 
 	status := Status(c.bd, c.facts)
 	if wait := c.throttle.delay(stored, &status, c.facts); wait > 0 {

@@ -20,7 +20,10 @@ import (
 	"github.com/waybill-dev/waybill/test/harness"
 )
 
-var errLost = fault.Transient(v1alpha1.ReasonAPIError, "the request was lost")
+var (
+	errLost    = fault.Transient(v1alpha1.ReasonAPIError, "the request was lost")
+	errWebhook = fault.Transient(v1alpha1.ReasonAPIError, `failed calling webhook "own"`)
+)
 
 func digestOf(source v1alpha1.BundleSource) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(source.Location())))
@@ -104,14 +107,21 @@ func (w *world) reconcileBundleDeployment(f faults) {
 	}
 	bd := w.bd.DeepCopy()
 	facts := &release.Facts{Now: w.now, Mode: release.ModeOf(bd, release.Relatives{Operator: w.op}), Objects: w.observe(bd, f)}
+	if w.lifted {
+		facts.Obstruction.Lifted = []string{"own"}
+	}
 	release.Accept(bd, facts)
 	for action := release.Next(bd, facts); action != ""; action = release.Next(bd, facts) {
 		result := w.do(action, bd, f)
 		if action == release.Apply {
 			facts.Objects = w.observe(bd, f)
 		}
+		if action == release.LiftWebhooks {
+			w.lifted = w.pods != ready && release.LiftingOf(bd, facts).Wants("own", w.lifted)
+		}
 		release.Done(bd, facts, action, result)
 	}
+	w.check(!w.lifted || w.pods != ready || facts.Recorded(), "a webhook is lifted only while it has no ready pod")
 	release.Assess(bd, facts)
 	bd.Status = bundledeployment.Status(bd, facts)
 	if f.lostStatus {
@@ -165,6 +175,8 @@ func (w *world) do(action release.Action, bd *v1alpha1.BundleDeployment, f fault
 		return release.Result{Err: background.ErrRunning}
 	case isWrite && f.lostWrite, action == release.Prepare && f.watchFails:
 		return release.Result{Err: errLost}
+	case isWrite && w.guarded && bd.Status.Installed != nil && w.pods != ready && !w.lifted:
+		return release.Result{Err: errWebhook}
 	case action == release.Prepare && f.registryDown:
 		return release.Result{Err: fault.Transient(v1alpha1.ReasonFetchFailed, "the registry is down")}
 	case action == release.Prepare && w.refused[major(bd.Spec.Bundle.Version)]:

@@ -44,7 +44,7 @@ func TestStatusContract(t *testing.T) {
 	for _, state := range []string{
 		"request Loading", "request Refused", "request beside a rollout",
 		"rollout Progressing", "rollout Paused", "rollout Failed", "rollout RollingBack", "rollout RolledBack", "rollout RollbackFailed",
-		"step Apply", "step BecomeHealthy", "step Prune",
+		"step Apply", "step BecomeHealthy", "step Prune", "webhook lifted",
 		"Ready", "ApprovalRequired", "Paused", "VersionNotFound", "CatalogUnavailable", "DeadlineExceeded", "WorkloadFailed", "RollbackRefused",
 	} {
 		assert.Positive(t, seen[state], state)
@@ -55,6 +55,9 @@ func TestStatusContract(t *testing.T) {
 func (w *world) note(seen map[string]int) {
 	for _, c := range w.op.Status.Conditions {
 		seen[c.Reason]++
+	}
+	if w.lifted {
+		seen["webhook lifted"]++
 	}
 	if w.bd == nil {
 		return

@@ -50,6 +50,8 @@ type world struct {
 	workload *v1alpha1.Release
 	pods     podState
 	failedAt time.Time
+	// guarded is set where the operator's webhook covers its own Deployment. lifted is that webhook's state.
+	guarded, lifted bool
 
 	ghost         ghost
 	trace, broken []string
@@ -88,6 +90,7 @@ func newWorld(t *testing.T, random *rand.Rand, indexes indexCache) *world {
 	if random.IntN(2) == 0 {
 		w.op.Spec.Upgrade.OnFailure = v1alpha1.FailureRollback
 	}
+	w.guarded = random.IntN(3) == 0
 	w.ghost = ghost{wasHealthy: map[string]bool{}, passable: map[int]bool{}}
 	return w
 }

@@ -38,9 +38,11 @@ func gone(resource metav1.Object, err error) bool {
 
 // writeError names the resource in a refusal. One that has been deleted is no error.
 func writeError(crd definition, resource metav1.Object, err error) error {
-	switch {
+	switch denied := fault.Denial(err, "a write to "+crd.Spec.Names.Kind+" "+nameOf(resource)+" was refused"); {
 	case gone(resource, err):
 		return nil
+	case denied != nil:
+		return denied
 	case refused(err):
 		return fault.Blocked(v1alpha1.ReasonObjectRejected, "a write to %s %s was refused: %s. Mend the resource, or what refuses it",
 			crd.Spec.Names.Kind, nameOf(resource), excerpt(err.Error()))

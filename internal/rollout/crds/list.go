@@ -46,10 +46,12 @@ type page struct {
 // A pager is a position in the list of one version's resources.
 type pager struct {
 	resource schema.GroupVersionResource
-	accept   string
-	limit    int
-	token    string
-	done     bool
+	// namespace is "" for all.
+	namespace string
+	accept    string
+	limit     int
+	token     string
+	done      bool
 }
 
 func newPager(crd definition, version, accept string) pager {
@@ -86,7 +88,8 @@ func (c *Client) nextPage(ctx context.Context, p *pager) (page, error) {
 
 func (c *Client) fetchPage(ctx context.Context, p pager) (body []byte, err error) {
 	err = retryLost(ctx, func(ctx context.Context) error {
-		stream, err := c.rest.Get().AbsPath("/apis", p.resource.Group, p.resource.Version, p.resource.Resource).
+		stream, err := c.rest.Get().AbsPath("/apis", p.resource.Group, p.resource.Version).
+			NamespaceIfScoped(p.namespace, p.namespace != "").Resource(p.resource.Resource).
 			SetHeader("Accept", p.accept).Param("limit", strconv.Itoa(p.limit)).Param("continue", p.token).Stream(ctx)
 		if err != nil {
 			return err
@@ -133,7 +136,13 @@ func (p page) eachMetadata(visit func(*metav1.ObjectMeta) error) error {
 
 // eachMetadata calls visit with the metadata of every resource of crd, until one call fails.
 func (c *Client) eachMetadata(ctx context.Context, crd definition, version string, visit func(*metav1.ObjectMeta) error) error {
-	for page, err := range c.pages(ctx, newPager(crd, version, metadataOnly)) {
+	return c.eachMetadataIn(ctx, crd, version, metav1.NamespaceAll, visit)
+}
+
+func (c *Client) eachMetadataIn(ctx context.Context, crd definition, version, namespace string, visit func(*metav1.ObjectMeta) error) error {
+	p := newPager(crd, version, metadataOnly)
+	p.namespace = namespace
+	for page, err := range c.pages(ctx, p) {
 		if err != nil {
 			return err
 		}

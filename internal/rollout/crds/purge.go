@@ -79,6 +79,16 @@ func (c *Client) delete(ctx context.Context, live definition, resource *metav1.O
 
 // countRemaining returns fault.ErrConflict at the first resource that is not being deleted.
 func (c *Client) countRemaining(ctx context.Context, live definition) (Remaining, error) {
+	return c.count(ctx, live, func(resource *metav1.ObjectMeta) error {
+		if resource.DeletionTimestamp == nil {
+			return fault.ErrConflict // No event would come to end a wait for it.
+		}
+		return nil
+	})
+}
+
+// count ends with the first error that check has for a resource.
+func (c *Client) count(ctx context.Context, live definition, check func(*metav1.ObjectMeta) error) (Remaining, error) {
 	version := live.readable()
 	remaining := Remaining{resources: c.metadata.Resource(live.resource(version))}
 	for page, err := range c.pages(ctx, newPager(live, version, metadataOnly)) {
@@ -86,22 +96,22 @@ func (c *Client) countRemaining(ctx context.Context, live definition) (Remaining
 			return Remaining{}, err
 		}
 		remaining.resourceVersion = cmp.Or(remaining.resourceVersion, page.ResourceVersion)
-		if err := page.eachMetadata(remaining.add); err != nil {
+		err := page.eachMetadata(func(resource *metav1.ObjectMeta) error {
+			remaining.add(resource)
+			return check(resource)
+		})
+		if err != nil {
 			return Remaining{}, err
 		}
 	}
 	return remaining, nil
 }
 
-func (r *Remaining) add(resource *metav1.ObjectMeta) error {
-	if resource.DeletionTimestamp == nil {
-		return fault.ErrConflict // No event would come to end a wait for it.
-	}
+func (r *Remaining) add(resource *metav1.ObjectMeta) {
 	r.Count++
 	if len(r.Examples) < maxExamples {
 		r.Examples = append(r.Examples, blocker(resource))
 	}
-	return nil
 }
 
 func blocker(resource *metav1.ObjectMeta) string {

@@ -8,10 +8,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
 )
 
 func (w *widgets) requireDetached(wantServed ...string) {
@@ -157,4 +161,42 @@ func TestPurgeGoesOnPastARefusal(t *testing.T) {
 	require.ErrorContains(t, err, "a is protected")
 	_, err = w.at("v1").Get(t.Context(), "b", metav1.GetOptions{})
 	require.True(t, apierrors.IsNotFound(err))
+}
+
+func TestUnfinalizeEmptiesATerminatingNamespaceWithNoConversion(t *testing.T) {
+	w, webhook := newWidgets(t), newConverter(t)
+	w.apply(w.crd("v1: " + size))
+	w.put("v1", "elsewhere", "{size: 1}")
+	const namespace = "unfinalized"
+	namespaces := w.resources.Resource(corev1.SchemeGroupVersion.WithResource("namespaces"))
+	create := func(in dynamic.ResourceInterface, apiVersion, kind, name string, finalizers ...string) {
+		u := &unstructured.Unstructured{Object: map[string]any{"apiVersion": apiVersion, "kind": kind}}
+		u.SetName(name)
+		u.SetFinalizers(finalizers)
+		_, err := in.Create(t.Context(), u, metav1.CreateOptions{})
+		require.NoError(t, err)
+	}
+	create(namespaces, "v1", "Namespace", namespace)
+	group := w.group
+	doomed := w.resources.Resource(schema.GroupVersionResource{Group: group, Version: "v1", Resource: "widgets"}).Namespace(namespace)
+	create(doomed, group+"/v1", "Widget", "plain")
+	create(doomed, group+"/v1", "Widget", "held", "a.io/ours", "b.io/theirs")
+	w.cutOff(webhook, webhook.serving(w.crd("v1 stored: "+size, "v2: "+count)))
+	unfinalize := func() (changed []string, left []unstructured.Unstructured) {
+		changed, err := w.Unfinalize(t.Context(), w.name, namespace, func(finalizer string) bool { return finalizer == "a.io/ours" })
+		require.NoError(t, err)
+		list, err := doomed.List(t.Context(), metav1.ListOptions{})
+		require.NoError(t, err)
+		return changed, list.Items
+	}
+	changed, left := unfinalize()
+	require.Empty(t, changed)
+	require.Len(t, left, 2, "the namespace is not being deleted")
+
+	require.NoError(t, namespaces.Delete(t.Context(), namespace, metav1.DeleteOptions{}))
+	changed, left = unfinalize()
+	require.Len(t, changed, 1)
+	require.Len(t, left, 1)
+	require.Equal(t, []string{"b.io/theirs"}, left[0].GetFinalizers())
+	w.requireSpec("v1", "elsewhere", "{size: 1}")
 }

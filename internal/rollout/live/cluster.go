@@ -7,6 +7,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -18,6 +19,7 @@ import (
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
@@ -52,6 +54,8 @@ type Cluster struct {
 	recorded    index // by the annotation of a record
 	definitions map[schema.GroupKind]*Object
 	discovered  map[schema.GroupVersion]*discovered
+	// evicted has, for a terminating namespace, the owners that wait for it to go.
+	evicted map[string]sets.Set[string]
 
 	versionMu   sync.Mutex
 	version     string
@@ -68,6 +72,7 @@ func New(lifetime context.Context, config *rest.Config, events Events) (*Cluster
 		recorded:    index{},
 		definitions: map[schema.GroupKind]*Object{},
 		discovered:  map[schema.GroupVersion]*discovered{},
+		evicted:     map[string]sets.Set[string]{},
 	}
 	protobuf := rest.CopyConfig(config)
 	protobuf.ContentType = "application/vnd.kubernetes.protobuf"
@@ -109,6 +114,20 @@ func (c *Cluster) OwnedBy(owner string) []Versioned {
 		}
 	}
 	slices.SortFunc(found, func(a, b Versioned) int { return strings.Compare(a.String(), b.String()) })
+	return found
+}
+
+// Owned is OwnedBy for some kinds, and returns the objects themselves.
+func (c *Cluster) Owned(owner string, selected func(schema.GroupKind) bool) []*Object {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	var found []*Object
+	for key := range c.owned[owner] {
+		if o := c.watches[key.GroupKind].objects[key]; selected(key.GroupKind) && o.Claim(owner).Fields != "" {
+			found = append(found, o)
+		}
+	}
+	slices.SortFunc(found, func(a, b *Object) int { return strings.Compare(a.Key.String(), b.Key.String()) })
 	return found
 }
 
@@ -179,6 +198,11 @@ func (c *Cluster) announce(changes []change) {
 	for _, ch := range changes {
 		if sameButForVersion(ch.before, ch.after) {
 			continue
+		}
+		if cmp.Or(ch.before, ch.after).termination != nil && c.events.Owned != nil {
+			for _, owner := range c.concerned(ch) {
+				c.events.Owned(owner)
+			}
 		}
 		for _, o := range []*Object{ch.before, ch.after} {
 			if o == nil {

@@ -13,6 +13,8 @@ type Definition struct {
 	Kind       schema.GroupKind
 	Plural     string
 	Namespaced bool
+	// Names are those that no other CRD of its group can have.
+	Names []Name
 	// Served is empty until the CRD is established.
 	Served  []string
 	Storage string
@@ -43,6 +45,7 @@ func summarizeCRD(crd *apiextensionsv1.CustomResourceDefinition) *Object {
 		Kind:       schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind},
 		Plural:     crd.Spec.Names.Plural,
 		Namespaced: crd.Spec.Scope == apiextensionsv1.NamespaceScoped,
+		Names:      heldNames(crd),
 		Stored:     crd.Status.StoredVersions,
 		Converts:   crd.Spec.Conversion != nil && crd.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter,
 	}

@@ -11,6 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
+
+	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/internal/fault"
 )
 
 // The kinds that get treatment of their own.
@@ -41,6 +44,19 @@ func IsWorkload(kind schema.GroupKind) bool { return slices.Contains(workloads, 
 // HasKeys reports whether the kind is Secret or ConfigMap.
 func HasKeys(kind schema.GroupKind) bool { return kind == Secret || kind == ConfigMap }
 
+// HasWebhooks reports whether the kind is one of the two webhook configurations.
+func HasWebhooks(kind schema.GroupKind) bool {
+	return kind.Group == "admissionregistration.k8s.io" && strings.HasSuffix(kind.Kind, "WebhookConfiguration")
+}
+
+// LiftedWebhooks returns the webhooks of a configuration that Waybill has lifted.
+func LiftedWebhooks(configuration metav1.Object) []string {
+	if names := configuration.GetAnnotations()[v1alpha1.LiftedAnnotation]; names != "" {
+		return strings.Split(names, ",")
+	}
+	return nil
+}
+
 // HasHealth reports whether objects of the kind can exist and yet not work.
 func HasHealth(kind schema.GroupKind) bool {
 	return IsWorkload(kind) || kind == CRD || kind == APIService
@@ -64,6 +80,10 @@ type Health struct {
 	FailedAt time.Time
 	// ReadyReplicas counts a Deployment's ready pods.
 	ReadyReplicas int64
+	// NoReadyPod is set where a workload's status says so, whichever generation that is of.
+	NoReadyPod bool
+	// FailingWebhooks keep a Deployment's pods from being created.
+	FailingWebhooks []string
 }
 
 const notObserved = "its controller has not seen this version of it yet"
@@ -89,18 +109,31 @@ func findCondition(obj *unstructured.Unstructured, conditionType string, path ..
 	return condition{}
 }
 
-func workloadHealth(obj *unstructured.Unstructured) Health {
+func workloadHealth(obj *unstructured.Unstructured) (health Health) {
 	switch obj.GroupVersionKind().GroupKind() {
 	case Deployment:
-		return deploymentHealth(obj)
+		health = deploymentHealth(obj)
+		for _, conditionType := range []string{"Progressing", "ReplicaFailure"} {
+			message := findCondition(obj, conditionType, "status", "conditions").Message
+			health.FailingWebhooks = append(health.FailingWebhooks, fault.FailingWebhooks(message)...)
+		}
 	case Job:
 		return jobHealth(obj)
+	default:
+		health = kstatusHealth(obj)
 	}
-	return kstatusHealth(obj)
+	replicas, _, _ := unstructured.NestedInt64(obj.Object, "status", "readyReplicas")
+	daemons, _, _ := unstructured.NestedInt64(obj.Object, "status", "numberReady")
+	health.NoReadyPod = replicas+daemons == 0 && findCondition(obj, "Ready", "status", "conditions").Status != "True"
+	return health
 }
 
 // jobHealth waits for the end, where kstatus is content with the start: the Job may be a migration.
 func jobHealth(obj *unstructured.Unstructured) Health {
+	if obj.GetDeletionTimestamp() != nil { // That is all that kstatus would say.
+		obj = obj.DeepCopy()
+		obj.SetDeletionTimestamp(nil)
+	}
 	health := kstatusHealth(obj)
 	suspended, _, _ := unstructured.NestedBool(obj.Object, "spec", "suspend")
 	switch {

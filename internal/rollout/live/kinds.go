@@ -63,6 +63,8 @@ func (c *Cluster) AnyVersion(ctx context.Context, gvk schema.GroupVersionKind) (
 		return schema.GroupVersionResource{Group: CRD.Group, Version: "v1", Resource: "customresourcedefinitions"}, true, nil
 	case APIService:
 		return schema.GroupVersionResource{Group: APIService.Group, Version: "v1", Resource: "apiservices"}, true, nil
+	case terminatingNamespace:
+		return schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}, true, nil
 	}
 	crd, err := c.Definition(ctx, gvk.GroupKind())
 	if err != nil {

@@ -73,7 +73,11 @@ type Object struct {
 	Definition *Definition
 	// NotUpgradeable is an OperatorCondition's objection to an upgrade.
 	NotUpgradeable string
+	// Lifted names the webhooks of a configuration that Waybill has lifted.
+	Lifted []string
 
+	// termination is set in the watch of terminating namespaces.
+	termination *Termination
 	// fromCRDs is set for an APIService that only stands for CRDs.
 	fromCRDs bool
 }
@@ -140,6 +144,9 @@ func Summarize(kind schema.GroupKind, meta metav1.Object) *Object {
 			Due:     parseTime(annotations[v1alpha1.RenewAtAnnotation]),
 			Expiry:  parseTime(annotations[v1alpha1.ExpiresAtAnnotation]),
 		},
+	}
+	if HasWebhooks(kind) {
+		o.Lifted = LiftedWebhooks(meta)
 	}
 	if HasHealth(kind) {
 		o.Health = Health{State: Progressing, Message: notObserved}

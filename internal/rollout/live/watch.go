@@ -109,6 +109,8 @@ func (w *kindWatch) source() *cache.ListWatch {
 		return listWatch(w, c.crds, "")
 	case w.kind == APIService:
 		return listWatch(w, c.dynamic.Resource(w.resource), "")
+	case w.kind == terminatingNamespace:
+		return listWatch(w, c.dynamic.Resource(w.resource), "")
 	case IsWorkload(w.kind) || w.kind == OperatorCondition:
 		return listWatch(w, c.dynamic.Resource(w.resource), v1alpha1.ManagedLabel)
 	default:
@@ -122,9 +124,13 @@ type listWatcher[List runtime.Object] interface {
 }
 
 func listWatch[List runtime.Object](w *kindWatch, client listWatcher[List], selector string) *cache.ListWatch {
+	var fields string
+	if w.kind == terminatingNamespace {
+		fields = "status.phase=Terminating"
+	}
 	return &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			options.LabelSelector = selector
+			options.LabelSelector, options.FieldSelector = selector, fields
 			list, err := client.List(ctx, options)
 			if err != nil {
 				w.fail(err)
@@ -132,7 +138,7 @@ func listWatch[List runtime.Object](w *kindWatch, client listWatcher[List], sele
 			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.LabelSelector = selector
+			options.LabelSelector, options.FieldSelector = selector, fields
 			return client.Watch(ctx, options)
 		},
 	}
@@ -157,6 +163,9 @@ func (w *kindWatch) summarize(item any) *Object {
 	case *unstructured.Unstructured:
 		o := Summarize(w.kind, obj)
 		switch w.kind {
+		case terminatingNamespace:
+			// Its claims belong to the watch of labelled namespaces.
+			return &Object{Key: o.Key, UID: o.UID, ResourceVersion: o.ResourceVersion, termination: termination(obj)}
 		case OperatorCondition:
 			o.NotUpgradeable = objection(obj)
 		case APIService:
