@@ -13,7 +13,7 @@ import (
 )
 
 // oldestKubernetes is stated, with its reason, in docs/limits.md.
-var oldestKubernetes = semver.Version{Major: 1, Minor: 27}
+var oldestKubernetes = semver.Version{Major: 1, Minor: 28}
 
 // checkKubernetes refuses a cluster that is too old.
 func checkKubernetes(ctx context.Context, config *rest.Config) error {
