@@ -9,6 +9,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:scope=Cluster,shortName=op,categories=waybill
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63",message="the name may have at most 63 characters"
+// +kubebuilder:validation:XValidation:rule="(has(self.spec.install.__namespace__) ? self.spec.install.__namespace__ : \"\") == (has(oldSelf.spec.install.__namespace__) ? oldSelf.spec.install.__namespace__ : \"\") || has(oldSelf.status.defaultNamespace) && [(has(self.spec.install.__namespace__) ? self.spec.install.__namespace__ : \"\"), (has(oldSelf.spec.install.__namespace__) ? oldSelf.spec.install.__namespace__ : \"\")].all(n, n == \"\" || n == oldSelf.status.defaultNamespace)",fieldPath=".spec.install.namespace",message="namespace is immutable, but for naming the one in use: to move an operator, delete this object with uninstall: KeepData and create it again"
 // +kubebuilder:printcolumn:name="Package",type=string,JSONPath=`.spec.packageName`
 // +kubebuilder:printcolumn:name="Installed",type=string,JSONPath=`.status.installedVersion`
 // +kubebuilder:printcolumn:name="Resolved",type=string,JSONPath=`.status.resolvedVersion`
@@ -215,6 +216,12 @@ type OperatorStatus struct {
 	// The channel that it came from, where that is known.
 	// +optional
 	InstalledChannel string `json:"installedChannel,omitempty"`
+
+	// The namespace that the operator was put in because spec.install.namespace
+	// named none. That field may be set to it, and unset again.
+	// +kubebuilder:validation:MaxLength=63
+	// +optional
+	DefaultNamespace string `json:"defaultNamespace,omitempty"`
 
 	// The Catalog that the package is taken from. No other takes its place until
 	// spec.catalogSelector is edited.

@@ -219,6 +219,19 @@ func TestImmutableFields(t *testing.T) {
 	}
 }
 
+func TestNamespaceInUseMayBeNamed(t *testing.T) {
+	const fixed = "namespace is immutable"
+	u := object(t, "Operator", "packageName: a")
+	require.NoError(t, server.Create(t.Context(), u))
+	require.NoError(t, server.Status().Patch(t.Context(), u, client.RawPatch(types.MergePatchType, []byte(`{"status": {"defaultNamespace": "used"}}`))))
+	for _, edit := range []struct{ namespace, refusal string }{
+		{`"other"`, fixed}, {`"used"`, accepted}, {`"other"`, fixed}, {`""`, accepted}, {`"used"`, accepted}, {"null", accepted},
+	} {
+		patch := fmt.Appendf(nil, `{"spec": {"install": {"namespace": %s}}, "status": {"defaultNamespace": "other"}}`, edit.namespace)
+		assertVerdict(t, server.Patch(t.Context(), u, client.RawPatch(types.MergePatchType, patch)), edit.refusal, edit.namespace)
+	}
+}
+
 func TestDefaults(t *testing.T) {
 	u := object(t, "Operator", "packageName: a")
 	require.NoError(t, server.Create(t.Context(), u, client.DryRunAll))

@@ -147,7 +147,8 @@ func factsOf(choice resolver.Choice) *v1alpha1.BundleFacts {
 
 // BundleDeploymentAt returns the BundleDeployment that op would have at a hop.
 func (w *World) BundleDeploymentAt(op *v1alpha1.Operator, hop resolver.Choice) *v1alpha1.BundleDeployment {
-	return (&planner{World: *w, op: op}).bundleDeploymentOf(w.placed(hop), op.Spec.Install.InstallSettings, nil)
+	p := &planner{World: *w, op: op}
+	return p.bundleDeploymentOf(w.placed(hop), settingsFor(op, w.Index.BundleDeployment(op)), nil)
 }
 
 // bundleDeploymentOf returns the BundleDeployment that installs b, or nil if b is.
@@ -209,7 +210,7 @@ func (x Index) CanAdopt(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) bo
 		return false // op is told to go, and must not take bd along.
 	}
 	orphaned := bd.DeletionTimestamp == nil && metav1.GetControllerOf(bd) == nil && bd.Annotations[v1alpha1.SpecHashAnnotation] == release.SpecHash(&bd.Spec)
-	fits := bd.Spec.Bundle != nil && bd.Spec.Bundle.Package == op.Spec.PackageName && bd.Spec.Install.Namespace == op.Spec.Install.Namespace
+	fits := bd.Spec.Bundle != nil && bd.Spec.Bundle.Package == op.Spec.PackageName && bd.Spec.Install.Namespace == namespaceFor(op, bd)
 	return op.DeletionTimestamp == nil && orphaned && fits
 }
 
@@ -227,7 +228,7 @@ func (p *planner) settingsInForce() v1alpha1.InstallSettings {
 	case p.bd != nil && p.bd.Status.Installed != nil:
 		return p.bd.Status.Installed.Spec.Install
 	}
-	return p.op.Spec.Install.InstallSettings
+	return p.settings
 }
 
 // scopeHash covers the fields that say where a bundle is looked for.

@@ -154,7 +154,7 @@ func (s *fixture) decide() *Decision {
 	status.ObservedGeneration, status.ResolvedVersion, status.UpgradePath = s.op.Generation, d.Resolution.Version, d.Resolution.Path
 	status.Origin, status.InstalledChannel, status.SpentDigest = d.Origin, d.InstalledChannel, d.SpentDigest
 	status.Decision, status.Dependencies = d.Record.DeepCopy(), d.Dependencies
-	status.ResolvedCatalog = d.Resolution.Catalog
+	status.ResolvedCatalog, status.DefaultNamespace = d.Resolution.Catalog, d.DefaultNamespace
 	if s.bd != nil && s.bd.Status.Installed != nil {
 		rel := s.bd.Status.Installed
 		status.InstalledVersion, status.InstalledBundleSource, status.InstalledDigest = rel.Version, rel.Source, rel.Digest
@@ -190,6 +190,7 @@ func (s *fixture) begin() {
 	}
 	rel := &v1alpha1.Release{
 		Hash: release.SpecHash(spec), Source: spec.Source.Location(), Digest: digest, Version: spec.Bundle.Version,
+		Namespace: cmp.Or(spec.Install.Namespace, "a-system"),
 		Spec: v1alpha1.ReleaseSpec{Source: spec.Source, Bundle: spec.Bundle, Install: spec.Install},
 	}
 	status.Inventory = &v1alpha1.Inventory{Target: rel}

@@ -97,7 +97,7 @@ func (p *planner) givenUp() bool {
 		return false
 	}
 	bd := *p.bd
-	bd.Spec.Install = p.op.Spec.Install.InstallSettings
+	bd.Spec.Install = p.settings
 	return release.GivenUp(&bd)
 }
 
@@ -134,7 +134,7 @@ func (p *planner) rolledBackBefore(hop *placement) bool {
 	if !recorded || hop == nil || p.rolling != nil || retry != "" && retry != tried {
 		return false
 	}
-	return hash == release.SpecHash(&p.bundleDeploymentOf(hop, p.op.Spec.Install.InstallSettings, nil).Spec)
+	return hash == release.SpecHash(&p.bundleDeploymentOf(hop, p.settings, nil).Spec)
 }
 
 // withTriedContent pins an approved hop that is tried again to the content that was

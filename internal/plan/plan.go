@@ -48,6 +48,7 @@ type Decision struct {
 	// These are for the status fields of the same names, where later decisions read them.
 	Origin                        *v1alpha1.Origin
 	InstalledChannel, SpentDigest string
+	DefaultNamespace              string
 	// Record is for status.decision.
 	Record v1alpha1.Decision
 }
@@ -78,6 +79,7 @@ func Decide(ctx context.Context, world World, op *v1alpha1.Operator, bd *v1alpha
 	d.Hold = JoinHolds(d.holds)
 	p.completeRecord(d)
 	d.InstalledChannel, d.SpentDigest = p.installedChannel(), p.spentDigest()
+	d.DefaultNamespace = defaultNamespace(op, bd)
 	if d.BundleDeployment == nil && (p.record != nil || d.Resolution.Reason == v1alpha1.ReasonAPIError) {
 		d.Revisit = release.Earliest(d.Revisit, p.Now.Add(recordCheck))
 	}
@@ -152,8 +154,8 @@ func (p *planner) along(ctx context.Context, route *resolver.Plan, next *placeme
 		d.Record.Failure = &v1alpha1.Failure{Obstacle: d.Wait, Hash: requestHash(p.op)}
 	}
 	d.Record.RolledBack = p.rollbackRecord(!route.Unsure && !p.rolledBackBefore(next))
-	d.Next = p.bundleDeploymentOf(next, p.op.Spec.Install.InstallSettings, route)
-	d.BundleDeployment = p.bundleDeploymentOf(bundle, p.op.Spec.Install.InstallSettings, route)
+	d.Next = p.bundleDeploymentOf(next, p.settings, route)
+	d.BundleDeployment = p.bundleDeploymentOf(bundle, p.settings, route)
 	if route.Unsure && next == nil {
 		p.keepFailure(d)
 		if p.last.Request == requestHash(p.op) {
@@ -195,7 +197,7 @@ func (p *planner) withoutRoute(ctx context.Context, failure *resolver.Failure) *
 			d.Revisit = p.Now.Add(recheckInterval)
 		}
 	}
-	settings := p.op.Spec.Install.InstallSettings
+	settings := p.settings
 	if d.Resolution.Status == metav1.ConditionFalse || d.Wait.Stalled {
 		d.Final, settings = false, p.settingsInForce()
 	}

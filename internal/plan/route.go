@@ -27,6 +27,8 @@ type planner struct {
 	installed, rolling *placement
 	// last is what status records of the decision before.
 	last v1alpha1.Decision
+	// settings are the spec's, as the BundleDeployment is to have them.
+	settings v1alpha1.InstallSettings
 
 	// These are set once the spec has been read.
 	request  resolver.Request
@@ -49,7 +51,7 @@ type planner struct {
 }
 
 func newPlanner(world World, op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) *planner {
-	p := &planner{World: world, op: op, bd: bd, last: LastDecision(op)}
+	p := &planner{World: world, op: op, bd: bd, last: LastDecision(op), settings: settingsFor(op, bd)}
 	p.installed, p.rolling = world.bundlesOf(op, bd)
 	if p.hopIsOutdated() {
 		p.rolling = nil

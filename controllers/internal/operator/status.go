@@ -59,7 +59,7 @@ func Status(f *Facts) v1alpha1.OperatorStatus {
 		status.ResolvedBundleSource, status.ResolvedVersion, status.ResolvedCatalog = r.Source, r.Version, r.Catalog
 		status.UpgradePath, status.Dependencies = r.Path, d.Dependencies
 		status.Origin, status.InstalledChannel, status.SpentDigest = d.Origin, d.InstalledChannel, d.SpentDigest
-		status.Decision = d.Record.DeepCopy()
+		status.DefaultNamespace, status.Decision = d.DefaultNamespace, d.Record.DeepCopy()
 		if f.ReadErr != nil {
 			status.Decision.Holds = plan.LastDecision(f.Operator).Holds // The decision has not seen how far the hop has come.
 		}
