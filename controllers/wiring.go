@@ -151,6 +151,7 @@ func (s *system) catalogPolled(name string, before, after catalogcache.State) {
 	if after.Err == nil {
 		s.metrics.CatalogPolled(name, s.options.Clock.Now())
 	}
+	s.operators.Trigger.Notify(plan.AnyPoll)
 	if before.Loading || (before.Index == nil) != (after.Index == nil) {
 		s.operators.Trigger.Notify(plan.AllCatalogs)
 	} else if before.Index != after.Index {

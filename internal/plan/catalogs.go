@@ -22,6 +22,8 @@ type Catalog struct {
 	Index *catalog.Index
 	// Loading is set until the first try of the current source has ended.
 	Loading bool
+	// Stale is set if its source has not been asked since the Operator's spec was last edited.
+	Stale bool
 }
 
 // olmNameLabel is where selectors written for OLM v1 look for a catalog's name.

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -42,6 +41,8 @@ type Decision struct {
 	BundleDeployment *v1alpha1.BundleDeployment
 	// Final is set if the Operator's generation has converged once BundleDeployment is installed.
 	Final bool
+	// Ask names the catalogs to poll. The resolution is Unknown until they have answered.
+	Ask []string
 	// Revisit is when the decision may change with no event, or the zero time.
 	Revisit time.Time
 
@@ -76,6 +77,7 @@ func Decide(ctx context.Context, world World, op *v1alpha1.Operator, bd *v1alpha
 	if err != nil {
 		return nil, err
 	}
+	p.askCatalogs(d)
 	d.Hold = JoinHolds(d.holds)
 	p.completeRecord(d)
 	d.InstalledChannel, d.SpentDigest = p.installedChannel(), p.spentDigest()
@@ -219,8 +221,14 @@ func (p *planner) standsUnresolved(failure *resolver.Failure) bool {
 	if p.rolling != nil || !p.fulfilled() || p.scopeEdited() {
 		return false
 	}
-	if c := meta.FindStatusCondition(p.op.Status.Conditions, v1alpha1.ConditionInstalled); c != nil && c.Status == metav1.ConditionTrue && c.ObservedGeneration == p.op.Generation {
+	if hasConverged(p.op) {
 		return true
 	}
 	return failure.Reason == v1alpha1.ReasonCatalogUnavailable && p.bd != nil && p.bd.Annotations[v1alpha1.ScopeAnnotation] != ""
+}
+
+// hasConverged reports whether op's status says that its current generation has converged.
+func hasConverged(op *v1alpha1.Operator) bool {
+	installed := condition(op, v1alpha1.ConditionInstalled)
+	return installed.Status == metav1.ConditionTrue && installed.ObservedGeneration == op.Generation
 }

@@ -13,6 +13,8 @@ const (
 	AllCatalogs Topic = "catalogs"
 	// AnyContent is all content of all catalogs. An explanation may draw on any of it.
 	AnyContent Topic = "content"
+	// AnyPoll is the end of a poll of any catalog, whatever it found.
+	AnyPoll Topic = "polls"
 )
 
 // PackageTopic is a package's content in every catalog, and its Operators.

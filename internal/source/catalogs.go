@@ -25,6 +25,8 @@ type Catalog struct {
 	resolver.Catalog
 	// Err is a sentence that names the Catalog, and says why it cannot be read.
 	Err error
+	// Digest is that of the content that was read.
+	Digest string
 	// Warning is set where the index is not of the content that the controller serves.
 	Warning string
 }
@@ -37,7 +39,7 @@ func (l *Loader) Catalogs(ctx context.Context, catalogs ...*v1alpha1.Catalog) []
 	group.SetLimit(catalogsAtOnce)
 	for i, c := range catalogs {
 		group.Go(func() error {
-			read[i] = l.catalog(ctx, c)
+			read[i] = l.catalog(ctx, c, c.Status.Digest)
 			return nil
 		})
 	}
@@ -45,11 +47,17 @@ func (l *Loader) Catalogs(ctx context.Context, catalogs ...*v1alpha1.Catalog) []
 	return read
 }
 
-func (l *Loader) catalog(ctx context.Context, c *v1alpha1.Catalog) Catalog {
+// LatestCatalog reads what a Catalog's source holds now, as the controller's next poll will.
+func (l *Loader) LatestCatalog(ctx context.Context, c *v1alpha1.Catalog) Catalog {
+	return l.catalog(ctx, c, "")
+}
+
+func (l *Loader) catalog(ctx context.Context, c *v1alpha1.Catalog, digest string) Catalog {
 	read := Catalog{Catalog: resolver.Catalog{Name: c.Name, Priority: c.Spec.Priority}}
-	content, err := l.openCatalog(ctx, c)
+	content, err := l.openCatalog(ctx, c.Spec.Source, digest)
 	if err == nil {
 		defer content.Close()
+		read.Digest = content.Digest
 		read.Index, err = catalog.Load(ctx, content.FS, nil)
 	}
 	switch {
@@ -65,7 +73,7 @@ func (l *Loader) catalog(ctx context.Context, c *v1alpha1.Catalog) Catalog {
 
 // InlineBundle returns the files of a bundle that c, whose index Catalogs has returned, carries inline.
 func (l *Loader) InlineBundle(ctx context.Context, c *v1alpha1.Catalog, index *catalog.Index, source *v1alpha1.CatalogSource) (fs.FS, error) {
-	content, err := l.openCatalog(ctx, c)
+	content, err := l.openCatalog(ctx, c.Spec.Source, c.Status.Digest)
 	if err != nil {
 		return nil, err
 	}
@@ -73,14 +81,13 @@ func (l *Loader) InlineBundle(ctx context.Context, c *v1alpha1.Catalog, index *c
 	return catalogcache.Inline(ctx, index, content.FS, source)
 }
 
-// openCatalog returns a Catalog's files: those that the controller serves if a registry
+// openCatalog returns a Catalog's files: those of a digest, which may be "", if a registry
 // still has them, and else those that its source holds now.
-func (l *Loader) openCatalog(ctx context.Context, c *v1alpha1.Catalog) (*fetch.Content, error) {
-	source := c.Spec.Source
-	if source.Image != nil && c.Status.Digest != "" {
+func (l *Loader) openCatalog(ctx context.Context, source v1alpha1.Source, digest string) (*fetch.Content, error) {
+	if source.Image != nil && digest != "" {
 		pinned := source.DeepCopy()
 		tagged, _, _ := strings.Cut(source.Image.Ref, "@")
-		pinned.Image.Ref = tagged + "@" + c.Status.Digest
+		pinned.Image.Ref = tagged + "@" + digest
 		content, err := l.Fetcher.Catalog(ctx, *pinned, "")
 		if failure := fault.As(err); failure == nil || failure.Reason != v1alpha1.ReasonSourceNotFound {
 			return content, err

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	operatorsv1alpha1 "github.com/operator-framework/api/pkg/operators/v1alpha1"
 	"github.com/stretchr/testify/assert"
@@ -55,6 +56,26 @@ func TestCatalogThatIsDown(t *testing.T) {
 	assert.Equal(t, []string{"1.0.0"}, env.InstalledVersions(t, op))
 }
 
+func TestPinIsRaisedBeforeTheNextPoll(t *testing.T) {
+	t.Parallel()
+	bundles := chain("pushed", "1.0.0", "2.0.0")
+	c := harness.NewCatalog("pushed", env.Publish(t, "pushed", bundles[0]).Catalog)
+	c.Spec.PollInterval.Duration = time.Hour
+	op := harness.NewOperator("pushed", "1.0.0")
+	env.Create(t, c, op)
+	env.AwaitReady(t, op, "1.0.0")
+
+	env.Publish(t, "pushed", bundles...)
+	setVersion(t, op, "2.0.0")
+	env.AwaitReady(t, op, "2.0.0")
+	for _, state := range env.History(t, op) {
+		assert.Empty(t, message(state, "Stalled"))
+	}
+
+	setVersion(t, op, "3.0.0")
+	env.AwaitRow(t, op, "False@3 - | True@2 2.0.0 | False | True@3 | Failed")
+}
+
 func TestLastGoodContentSurvivesARestartInTheCache(t *testing.T) {
 	cached := harness.Controller{CacheDir: t.TempDir()}
 	env.Restart(t, cached, nil)
@@ -63,6 +84,9 @@ func TestLastGoodContentSurvivesARestartInTheCache(t *testing.T) {
 	env.Restart(t, cached, nil)
 	setVersion(t, op, "2.0.0")
 	env.AwaitRow(t, op, "True@2 2.0.0 | True@2 2.0.0 | True | - | Current")
+
+	setVersion(t, op, "3.0.0") // The catalog is asked, and does not answer.
+	env.AwaitRow(t, op, "False@3 - | True@2 2.0.0 | False | True@3 | Failed")
 }
 
 func TestInstalledOperatorStaysWithItsCatalog(t *testing.T) {

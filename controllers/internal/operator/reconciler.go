@@ -3,7 +3,6 @@ package operator
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,6 +27,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err := r.Client.Get(ctx, request.NamespacedName, op); apierrors.IsNotFound(err) {
 		r.Trigger.Forget(request.Name)
 		r.jobs.Forget(request.Name)
+		r.edits.forget(request.Name)
 		return reconcile.Result{}, nil
 	} else if err != nil {
 		return reconcile.Result{}, err
@@ -94,7 +94,7 @@ func (r *Reconciler) observe(ctx context.Context, op *v1alpha1.Operator) (*Facts
 // decide leaves the plan's decision in facts.
 func (r *Reconciler) decide(ctx context.Context, facts *Facts) error {
 	op := facts.Operator
-	world, err := r.world(ctx, op.Name)
+	world, err := r.world(ctx, op)
 	if err != nil {
 		return err
 	}
@@ -115,10 +115,7 @@ func (r *Reconciler) decide(ctx context.Context, facts *Facts) error {
 		facts.lookupErr = err
 	}
 	r.Trigger.EnqueueAt(op.Name, facts.Decision.Revisit)
-	// The indexes were taken before the decision said which packages it reads.
-	if slices.ContainsFunc(world.Catalogs, func(c plan.Catalog) bool { return r.Catalogs.State(c.Catalog).Index != c.Index }) {
-		r.Trigger.Enqueue(op.Name)
-	}
+	r.followCatalogs(op, world.Catalogs, facts.Decision.Ask)
 	if d := facts.Decision; !d.Announced(op) || !equality.Semantic.DeepEqual(d.Record, plan.LastDecision(op)) {
 		log.FromContext(ctx).Info("Decided", "resolution", d.Resolution.Reason, "target", d.Resolution.Version,
 			"path", d.Resolution.Path, "hold", d.Hold.Reason, "wait", d.Wait.Reason)
@@ -135,19 +132,18 @@ func (r *Reconciler) report(ctx context.Context, facts *Facts) error {
 	return nil
 }
 
-// world is what the named Operator decides on. It is woken when a part that it read changes.
-func (r *Reconciler) world(ctx context.Context, name string) (plan.World, error) {
-	r.Trigger.Subscribe(name, plan.AllCatalogs)
+// world is what op decides on. It is woken when a part that it read changes.
+func (r *Reconciler) world(ctx context.Context, op *v1alpha1.Operator) (plan.World, error) {
+	r.Trigger.Subscribe(op.Name, plan.AllCatalogs)
 	world := observe.World(ctx, r.Live, r.index, r.Clock.Now())
 	world.Mirror = r.Mirror
-	world.Subscribe = func(topic plan.Topic) { r.Trigger.Subscribe(name, topic) }
+	world.Subscribe = func(topic plan.Topic) { r.Trigger.Subscribe(op.Name, topic) }
 	var catalogs v1alpha1.CatalogList
 	if err := r.cache.List(ctx, &catalogs, client.UnsafeDisableDeepCopy); err != nil {
 		return world, err
 	}
 	for i := range catalogs.Items {
-		state := r.Catalogs.State(&catalogs.Items[i])
-		world.Catalogs = append(world.Catalogs, plan.Catalog{Catalog: &catalogs.Items[i], Index: state.Index, Loading: state.Loading})
+		world.Catalogs = append(world.Catalogs, r.catalog(op, &catalogs.Items[i]))
 	}
 	return world, nil
 }

@@ -50,6 +50,7 @@ type Reconciler struct {
 	cache client.Reader
 	index plan.Index
 	jobs  *background.Jobs
+	edits edits
 
 	// claims names, for each package, the Operator that last created a
 	// BundleDeployment for it. It covers the moment until the cache shows that.

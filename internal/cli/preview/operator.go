@@ -91,7 +91,13 @@ func indexOfVersion(path []resolver.Choice, version string) int {
 func (p *Previewer) decide(ctx context.Context, op *v1alpha1.Operator) (*plan.Decision, error) {
 	op = op.DeepCopy()
 	op.Status.ObservedGeneration = -1
-	return plan.Decide(ctx, p.world, op, p.world.Index.BundleDeployment(op))
+	bd := p.world.Index.BundleDeployment(op)
+	decision, err := plan.Decide(ctx, p.world, op, bd)
+	if err != nil || len(decision.Ask) == 0 {
+		return decision, err
+	}
+	p.poll(ctx, decision.Ask)
+	return plan.Decide(ctx, p.world, op, bd)
 }
 
 // follow previews the rollouts that a decision leads to. lastDigest, if set, is the content of the last.

@@ -86,6 +86,7 @@ type Previewer struct {
 	digests map[string]string
 	// unread says why each catalog that the controller has cannot be read from here.
 	unread []string
+	warn   func(string)
 }
 
 // New reads the cluster and its catalogs. sources are those of the controller.
@@ -108,7 +109,7 @@ func New(ctx context.Context, config *rest.Config, c *cluster.Client, sources fe
 	if err != nil {
 		return nil, err
 	}
-	p := &Previewer{operators: operators, bundleDeployments: bundleDeployments, proposed: map[string]bool{}, digests: map[string]string{}}
+	p := &Previewer{operators: operators, bundleDeployments: bundleDeployments, proposed: map[string]bool{}, digests: map[string]string{}, warn: warn}
 	p.world = observe.World(ctx, view, plan.NewIndex(operators, bundleDeployments), time.Now())
 	if _, err := view.Kind(ctx, live.Namespace.WithVersion("v1")); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnchecked, err)
@@ -132,7 +133,9 @@ func New(ctx context.Context, config *rest.Config, c *cluster.Client, sources fe
 		if unread {
 			p.unread = append(p.unread, read.Err.Error())
 		}
-		p.world.Catalogs = append(p.world.Catalogs, plan.Catalog{Catalog: catalogs[i], Index: read.Index, Loading: unread})
+		// Only an image can be read as the controller has it. Any other source was read as it is now.
+		stale := read.Err == nil && read.Warning == "" && catalogs[i].Spec.Source.Image != nil
+		p.world.Catalogs = append(p.world.Catalogs, plan.Catalog{Catalog: catalogs[i], Index: read.Index, Loading: unread, Stale: stale})
 		if read.Err != nil {
 			warn(read.Err.Error())
 		} else if read.Warning != "" {
@@ -140,6 +143,21 @@ func New(ctx context.Context, config *rest.Config, c *cluster.Client, sources fe
 		}
 	}
 	return p, nil
+}
+
+// poll reads the named catalogs as their sources are now. One that does not answer stays as it was.
+func (p *Previewer) poll(ctx context.Context, names []string) {
+	for i := range p.world.Catalogs {
+		c := &p.world.Catalogs[i]
+		if !slices.Contains(names, c.Name) {
+			continue
+		}
+		c.Stale = false
+		if read := p.preparer.Loader.LatestCatalog(ctx, c.Catalog); read.Err == nil && read.Warning != "" {
+			p.warn(read.Warning)
+			c.Index, c.Status.Digest = read.Index, read.Digest
+		}
+	}
 }
 
 // Assume has later previews take op as applied.

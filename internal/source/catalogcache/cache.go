@@ -13,12 +13,15 @@ import (
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/catalog"
-	"github.com/waybill-dev/waybill/internal/background"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/source/fetch"
 )
 
-const defaultPollInterval = 10 * time.Minute
+const (
+	defaultPollInterval = 10 * time.Minute
+	// askInterval is the least time between two polls of one source that Ask brings about.
+	askInterval = 5 * time.Second
+)
 
 // State is what is known of one Catalog.
 type State struct {
@@ -29,6 +32,17 @@ type State struct {
 	Loading bool
 	// Err is why the latest try failed.
 	Err error
+	// TriedAt is when that try began.
+	TriedAt time.Time
+}
+
+// Predates reports whether the source may have changed unseen before t, and can be
+// asked. One that has said when to come back cannot.
+func (s State) Predates(t time.Time) bool {
+	if f := fault.As(s.Err); f != nil && f.RetryAfter > 0 {
+		return false
+	}
+	return s.TriedAt.Before(t)
 }
 
 // Cache holds the Catalogs that it tracks.
@@ -48,6 +62,9 @@ type entry struct {
 	content *fetch.Content // the files of state.Index, or nil once they were found corrupt
 	stop    context.CancelFunc
 	refresh chan struct{}
+	ask     chan struct{}
+	// began is when the last try began, which may not have ended.
+	began time.Time
 }
 
 // New returns an empty Cache. polled is called after each try of a source.
@@ -77,7 +94,7 @@ func (c *Cache) Track(obj *v1alpha1.Catalog) {
 	switch {
 	case e == nil || e.uid != obj.UID:
 		c.remove(obj.Name)
-		e = &entry{uid: obj.UID, state: State{Loading: true}, refresh: make(chan struct{}, 1)}
+		e = &entry{uid: obj.UID, state: State{Loading: true}, refresh: make(chan struct{}, 1), ask: make(chan struct{}, 1)}
 		c.entries[obj.Name] = e
 	case equality.Semantic.DeepEqual(e.spec, obj.Spec):
 		return
@@ -103,6 +120,18 @@ func (c *Cache) Refresh(name string) {
 	if e := c.entries[name]; e != nil {
 		select {
 		case e.refresh <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Ask has a Catalog's source polled soon, unless a try has begun since t.
+func (c *Cache) Ask(name string, t time.Time) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if e := c.entries[name]; e != nil && e.began.Before(t) {
+		select {
+		case e.ask <- struct{}{}:
 		default:
 		}
 	}
@@ -174,100 +203,4 @@ func Inline(ctx context.Context, index *catalog.Index, files fs.FS, source *v1al
 		return nil, fault.Blocked(v1alpha1.ReasonInvalidBundle, "reading %s from catalog %s: %v", source.Bundle, source.Name, err)
 	}
 	return manifests, nil
-}
-
-// poller polls one source of one Catalog.
-type poller struct {
-	*Cache
-	entry    *entry
-	name     string
-	source   v1alpha1.Source
-	interval time.Duration
-	// formerDigest is the content that was served before a restart.
-	formerDigest string
-
-	// have is the digest last fetched, and loadErr is why it could not be read, if so.
-	have    string
-	loadErr error
-}
-
-func (p *poller) run(ctx context.Context) {
-	for failures := 0; ; {
-		pause := p.interval
-		if err := fault.As(p.poll(ctx)); err != nil && err.Retry {
-			pause = max(min(pause, background.Backoff(failures, err)), err.RetryAfter)
-			failures++
-		} else {
-			failures = 0
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-p.entry.refresh:
-		case <-time.After(pause):
-		}
-	}
-}
-
-func (p *poller) poll(ctx context.Context) error {
-	p.mu.RLock()
-	previous := p.entry.state.Index
-	if previous != nil && p.entry.content == nil {
-		p.have = ""
-	}
-	p.mu.RUnlock()
-
-	// After a restart, the former content is opened before the fetch, which may evict what is not open.
-	var former *fetch.Content
-	if previous == nil {
-		former, _ = p.fetcher.CachedCatalog(p.formerDigest)
-	}
-
-	var index *catalog.Index
-	content, err := p.fetcher.Catalog(ctx, p.source, p.have)
-	if content != nil {
-		p.have = content.Digest
-		index, p.loadErr = p.load(ctx, content, previous)
-	}
-	if err == nil {
-		err = p.loadErr
-	}
-	if index == nil && former != nil {
-		content = former
-		index, _ = p.load(ctx, content, nil)
-	} else {
-		_ = former.Close()
-	}
-	p.publish(ctx, content, index, err)
-	return err
-}
-
-// load closes content if it cannot be read.
-func (p *poller) load(ctx context.Context, content *fetch.Content, previous *catalog.Index) (*catalog.Index, error) {
-	index, err := catalog.Load(ctx, content.FS, previous)
-	if err != nil {
-		_ = content.Close()
-		return nil, fault.Permanent(v1alpha1.ReasonInvalidCatalog, "%s is not a catalog that can be read: %v", p.source.Location(), err)
-	}
-	return index, nil
-}
-
-// publish records a try. index is nil if the content stays as it was.
-func (p *poller) publish(ctx context.Context, content *fetch.Content, index *catalog.Index, err error) {
-	p.mu.Lock()
-	if ctx.Err() != nil {
-		p.mu.Unlock()
-		_ = content.Close()
-		return
-	}
-	e := p.entry
-	before := e.state
-	e.state.Loading, e.state.Err = false, err
-	if index != nil {
-		_ = e.content.Close()
-		e.content, e.state.Index, e.state.Digest = content, index, content.Digest
-	}
-	after := e.state
-	p.mu.Unlock()
-	p.polled(p.name, before, after)
 }
