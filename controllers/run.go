@@ -4,6 +4,8 @@
 //   - The Catalog reconciler keeps each catalog's index loaded.
 //   - The Operator reconciler resolves, and tells its BundleDeployment which bundle comes next.
 //   - The BundleDeployment reconciler rolls that bundle out, keeps it in place, and removes it.
+//
+// A fourth, which has no status, follows the ConfigMap of the cluster's defaults.
 package controllers
 
 import (
@@ -209,6 +211,7 @@ func staticMapper(*rest.Config, *http.Client) (meta.RESTMapper, error) {
 	for _, kind := range []string{"Secret", "SecretList", "ConfigMap", "Event"} {
 		mapper.Add(corev1.SchemeGroupVersion.WithKind(kind), meta.RESTScopeNamespace)
 	}
+	mapper.Add(corev1.SchemeGroupVersion.WithKind("Namespace"), meta.RESTScopeRoot)
 	mapper.Add(live.CRD.WithVersion("v1"), meta.RESTScopeRoot)
 	return mapper, nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/controllers/internal/bundledeployment"
 	"github.com/waybill-dev/waybill/controllers/internal/catalog"
+	"github.com/waybill-dev/waybill/controllers/internal/defaults"
 	"github.com/waybill-dev/waybill/controllers/internal/metrics"
 	"github.com/waybill-dev/waybill/controllers/internal/operator"
 	"github.com/waybill-dev/waybill/controllers/internal/restore"
@@ -28,7 +29,7 @@ import (
 	"github.com/waybill-dev/waybill/internal/source/store"
 )
 
-// system is the three reconcilers. It passes on to each the news that no watch of its own brings.
+// system is the reconcilers. It passes on to each the news that no watch of its own brings.
 type system struct {
 	options  Options
 	metrics  *metrics.Metrics
@@ -37,6 +38,7 @@ type system struct {
 	stop context.CancelCauseFunc
 
 	catalogs          *catalog.Reconciler
+	defaults          *defaults.Reconciler
 	operators         *operator.Reconciler
 	bundleDeployments *bundledeployment.Reconciler
 }
@@ -85,10 +87,14 @@ func (s *system) wire(ctx context.Context, mgr manager.Manager) error {
 		Client: cached, Recorder: recorder, Clock: options.Clock, Trigger: trigger.New(options.Clock),
 		Metrics: s.metrics, Catalogs: catalogs, PullSecret: options.PullSecret,
 	}
+	s.defaults = &defaults.Reconciler{
+		Client: uncached, Cache: mgr.GetCache(), Recorder: recorder, Trigger: trigger.New(options.Clock),
+		Namespace: options.Namespace, Changed: s.defaultsChanged,
+	}
 	s.operators = &operator.Reconciler{
 		Client: cached, APIReader: uncached, Recorder: recorder, Clock: options.Clock, Trigger: trigger.New(options.Clock),
 		Live: cluster, Engine: engine, Catalogs: catalogs, Loader: loader, Mirror: mirror,
-		ChildWatch: s.monitors.of(&v1alpha1.BundleDeployment{}),
+		ChildWatch: s.monitors.of(&v1alpha1.BundleDeployment{}), Defaults: s.defaults.Get,
 	}
 	s.bundleDeployments = &bundledeployment.Reconciler{
 		Client: cached, APIReader: uncached, Recorder: recorder, Clock: options.Clock, Trigger: trigger.New(options.Clock),
@@ -97,6 +103,7 @@ func (s *system) wire(ctx context.Context, mgr manager.Manager) error {
 	}
 	return errors.Join(
 		s.catalogs.SetupWithManager(mgr),
+		s.defaults.SetupWithManager(mgr),
 		s.operators.SetupWithManager(ctx, mgr),
 		s.bundleDeployments.SetupWithManager(ctx, mgr),
 		s.detectRestores(ctx, mgr, uncached),
@@ -140,7 +147,12 @@ func (s *system) groupChanged(group string) {
 	s.bundleDeployments.Trigger.Notify(plan.GroupTopic(group))
 }
 
+func (s *system) defaultsChanged() {
+	s.operators.Trigger.Notify(plan.DefaultsTopic)
+}
+
 func (s *system) referenceChanged(reference trigger.Topic) {
+	s.defaults.Trigger.Notify(reference)
 	s.catalogs.Refetch(reference)
 	s.bundleDeployments.Refetch(reference)
 }

@@ -307,6 +307,25 @@ type Decision struct {
 	// +listType=atomic
 	// +optional
 	DependencyCatalogs []string `json:"dependencyCatalogs,omitempty"`
+
+	// How the cluster's defaults stand on this Operator.
+	// +optional
+	Defaults DefaultsRecord `json:"defaults,omitzero"`
+}
+
+// DefaultsRecord says how the ConfigMap waybill-defaults stands on one Operator. It outlives the BundleDeployment.
+type DefaultsRecord struct {
+	// A hash of the defaults that the Operator has, if any.
+	// +optional
+	Hash string `json:"hash,omitempty"`
+
+	// Set until a change of them has rolled out here. Other Operators wait for that.
+	// +optional
+	Turn bool `json:"turn,omitempty"`
+
+	// What keeps a change of them from this Operator.
+	// +optional
+	Hold Obstacle `json:"hold,omitzero"`
 }
 
 // Obstacle is a reason not to go on.

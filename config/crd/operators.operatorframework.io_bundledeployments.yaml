@@ -167,8 +167,9 @@ spec:
                     x-kubernetes-list-type: atomic
                   namespace:
                     description: |-
-                      The namespace that the operator runs in, created if absent. Immutable.
-                      The default is the bundle's suggestion (never kube-*), or else <package>-system.
+                      The namespace that the operator runs in, created if absent. The default is
+                      the bundle's suggestion (never kube-*), or else <package>-system. Immutable,
+                      but for naming the one in use.
                     maxLength: 63
                     type: string
                     x-kubernetes-validations:
@@ -3838,8 +3839,9 @@ spec:
                 x-kubernetes-validations:
                 - message: 'namespace is immutable: to move an operator, delete this
                     object with uninstall: KeepData and create it again'
-                  rule: '(has(self.__namespace__) ? self.__namespace__ : "") == (has(oldSelf.__namespace__)
-                    ? oldSelf.__namespace__ : "")'
+                  rule: 'has(dyn(self).dependencies) || (has(self.__namespace__) ?
+                    self.__namespace__ : "") == (has(oldSelf.__namespace__) ? oldSelf.__namespace__
+                    : "")'
               installationName:
                 description: |-
                   The name that objects, the field manager and stored releases go by. The

@@ -190,8 +190,9 @@ spec:
                     x-kubernetes-list-type: atomic
                   namespace:
                     description: |-
-                      The namespace that the operator runs in, created if absent. Immutable.
-                      The default is the bundle's suggestion (never kube-*), or else <package>-system.
+                      The namespace that the operator runs in, created if absent. The default is
+                      the bundle's suggestion (never kube-*), or else <package>-system. Immutable,
+                      but for naming the one in use.
                     maxLength: 63
                     type: string
                     x-kubernetes-validations:
@@ -3861,8 +3862,9 @@ spec:
                 x-kubernetes-validations:
                 - message: 'namespace is immutable: to move an operator, delete this
                     object with uninstall: KeepData and create it again'
-                  rule: '(has(self.__namespace__) ? self.__namespace__ : "") == (has(oldSelf.__namespace__)
-                    ? oldSelf.__namespace__ : "")'
+                  rule: 'has(dyn(self).dependencies) || (has(self.__namespace__) ?
+                    self.__namespace__ : "") == (has(oldSelf.__namespace__) ? oldSelf.__namespace__
+                    : "")'
               packageName:
                 description: The package to install, as the catalog names it. Immutable.
                 maxLength: 253
@@ -4069,6 +4071,35 @@ spec:
                   The controller's record of its last decision. It stands while no new one
                   can be made: after a restart, and while a catalog is lost.
                 properties:
+                  defaults:
+                    description: How the cluster's defaults stand on this Operator.
+                    properties:
+                      hash:
+                        description: A hash of the defaults that the Operator has,
+                          if any.
+                        type: string
+                      hold:
+                        description: What keeps a change of them from this Operator.
+                        properties:
+                          message:
+                            description: The same, for people.
+                            type: string
+                          reason:
+                            description: The reason that conditions give for it.
+                            type: string
+                          stalled:
+                            description: Set when it ends only if someone changes
+                              something.
+                            type: boolean
+                        required:
+                        - message
+                        - reason
+                        type: object
+                      turn:
+                        description: Set until a change of them has rolled out here.
+                          Other Operators wait for that.
+                        type: boolean
+                    type: object
                   dependencyCatalogs:
                     description: The Catalogs that a held or stalled hop would take
                       new dependencies from.
@@ -4166,6 +4197,12 @@ spec:
                 - reason
                 - resolved
                 type: object
+              defaultNamespace:
+                description: |-
+                  The namespace that the operator was put in because spec.install.namespace
+                  named none. That field may be set to it, and unset again.
+                maxLength: 63
+                type: string
               dependencies:
                 description: The Operators that this one needs, directly or through
                   others.
@@ -4270,6 +4307,15 @@ spec:
         x-kubernetes-validations:
         - message: the name may have at most 63 characters
           rule: self.metadata.name.size() <= 63
+        - fieldPath: .spec.install.namespace
+          message: 'namespace is immutable, but for naming the one in use: to move
+            an operator, delete this object with uninstall: KeepData and create it
+            again'
+          rule: '(has(self.spec.install.__namespace__) ? self.spec.install.__namespace__
+            : "") == (has(oldSelf.spec.install.__namespace__) ? oldSelf.spec.install.__namespace__
+            : "") || has(oldSelf.status.defaultNamespace) && [(has(self.spec.install.__namespace__)
+            ? self.spec.install.__namespace__ : ""), (has(oldSelf.spec.install.__namespace__)
+            ? oldSelf.spec.install.__namespace__ : "")].all(n, n == "" || n == oldSelf.status.defaultNamespace)'
     served: true
     storage: true
     subresources:

@@ -22,6 +22,8 @@ type Change struct {
 	Topics []Topic
 	// Dependencies are those that the Operator had or has.
 	Dependencies []v1alpha1.Dependency
+	// MovesTurn is set where it concerns every Operator that has read TurnTopic.
+	MovesTurn bool
 
 	// routine is set for a step towards, or at, the only version that it has or wants.
 	routine bool
@@ -31,7 +33,7 @@ type Change struct {
 
 // OperatorChange describes an update. before is nil for a creation, and after for a deletion.
 func OperatorChange(before, after *v1alpha1.Operator) Change {
-	var c Change
+	c := Change{MovesTurn: operatorMovesTurn(before, after)}
 	var versions []string
 	c.routine = after != nil && (before == nil || onlyProgressed(before, after))
 	for _, op := range []*v1alpha1.Operator{before, after} {
@@ -59,7 +61,7 @@ func onlyProgressed(before, after *v1alpha1.Operator) bool {
 
 // BundleDeploymentChange is like OperatorChange.
 func BundleDeploymentChange(before, after *v1alpha1.BundleDeployment) Change {
-	var c Change
+	c := Change{MovesTurn: bundleDeploymentMovesTurn(before, after)}
 	var versions []string
 	c.routine = after != nil && (before == nil || before.Generation == after.Generation && equality.Semantic.DeepEqual(before.OwnerReferences, after.OwnerReferences))
 	for _, bd := range []*v1alpha1.BundleDeployment{before, after} {

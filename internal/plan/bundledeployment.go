@@ -147,8 +147,9 @@ func factsOf(choice resolver.Choice) *v1alpha1.BundleFacts {
 
 // BundleDeploymentAt returns the BundleDeployment that op would have at a hop.
 func (w *World) BundleDeploymentAt(op *v1alpha1.Operator, hop resolver.Choice) *v1alpha1.BundleDeployment {
-	p := &planner{World: *w, op: op}
-	return p.bundleDeploymentOf(w.placed(hop), settingsFor(op, w.Index.BundleDeployment(op)), nil)
+	bd := w.Index.BundleDeployment(op)
+	defaults, _ := w.Defaults.inForce(op, bd)
+	return (&planner{World: *w, op: op}).bundleDeploymentOf(w.placed(hop), settingsFor(op, bd, defaults), nil)
 }
 
 // bundleDeploymentOf returns the BundleDeployment that installs b, or nil if b is.

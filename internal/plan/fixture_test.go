@@ -191,7 +191,7 @@ func (s *fixture) begin() {
 	rel := &v1alpha1.Release{
 		Hash: release.SpecHash(spec), Source: spec.Source.Location(), Digest: digest, Version: spec.Bundle.Version,
 		Namespace: cmp.Or(spec.Install.Namespace, "a-system"),
-		Spec: v1alpha1.ReleaseSpec{Source: spec.Source, Bundle: spec.Bundle, Install: spec.Install},
+		Spec:      v1alpha1.ReleaseSpec{Source: spec.Source, Bundle: spec.Bundle, Install: spec.Install},
 	}
 	status.Inventory = &v1alpha1.Inventory{Target: rel}
 	progress := v1alpha1.Progress{Hash: rel.Hash, Digest: digest, Generation: s.bd.Generation}

@@ -54,6 +54,14 @@ func JoinHolds(holds []v1alpha1.Obstacle) v1alpha1.Obstacle {
 	return joined
 }
 
+// UpgradeHeld joins all that a record holds back: the upgrade, and changed defaults.
+func UpgradeHeld(record *v1alpha1.Decision) v1alpha1.Obstacle {
+	if record.Defaults.Hold.Reason == "" {
+		return JoinHolds(record.Holds)
+	}
+	return JoinHolds(append(slices.Clone(record.Holds), record.Defaults.Hold))
+}
+
 // takesBack reports whether a hop that has not started is withdrawn though there
 // is no route. The BundleDeployment would otherwise start it whenever it could:
 // outside a window, or after the spec has stopped asking for it.

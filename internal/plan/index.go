@@ -33,6 +33,9 @@ func OperatorKeys(op *v1alpha1.Operator) []string {
 	for _, dependency := range op.Status.Dependencies {
 		keys = append(keys, dependencyKey+dependency.Name)
 	}
+	if decision := op.Status.Decision; decision != nil && decision.Defaults.Turn {
+		keys = append(keys, turnKey)
+	}
 	return keys
 }
 
@@ -47,6 +50,9 @@ func BundleDeploymentKeys(bd *v1alpha1.BundleDeployment) []string {
 	var keys []string
 	for _, api := range providedAPIs(bd) {
 		keys = append(keys, apiKey(api.Group, api.Kind))
+	}
+	if bd.Annotations[v1alpha1.DefaultsTurnAnnotation] != "" {
+		keys = append(keys, turnKey)
 	}
 	return keys
 }

@@ -41,6 +41,10 @@ type Decision struct {
 	BundleDeployment *v1alpha1.BundleDeployment
 	// Final is set if the Operator's generation has converged once BundleDeployment is installed.
 	Final bool
+	// NeedsTurn is set where BundleDeployment has changed defaults, and may be written only while World.TurnHold finds nothing.
+	NeedsTurn bool
+	// DefaultsWarning is for status.warnings, or is "".
+	DefaultsWarning string
 	// Ask names the catalogs to poll. The resolution is Unknown until they have answered.
 	Ask []string
 	// Revisit is when the decision may change with no event, or the zero time.
@@ -70,10 +74,11 @@ type Resolution struct {
 // Decide decides for op. bd is the one that op owns, or nil. The only error is ctx's.
 func Decide(ctx context.Context, world World, op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) (*Decision, error) {
 	world.subscribe(AllCatalogs)
+	world.subscribe(DefaultsTopic)
 	world.subscribe(PackageTopic(op.Spec.PackageName))
 
 	p := newPlanner(world, op, bd)
-	d, err := p.decide(ctx)
+	d, err := p.decideWithDefaults(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -27,8 +27,9 @@ type planner struct {
 	installed, rolling *placement
 	// last is what status records of the decision before.
 	last v1alpha1.Decision
-	// settings are the spec's, as the BundleDeployment is to have them.
+	// settings are the spec's as the BundleDeployment is to have them, with defaults, which may be nil, under them.
 	settings v1alpha1.InstallSettings
+	defaults *v1alpha1.Workloads
 
 	// These are set once the spec has been read.
 	request  resolver.Request
@@ -51,7 +52,7 @@ type planner struct {
 }
 
 func newPlanner(world World, op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) *planner {
-	p := &planner{World: world, op: op, bd: bd, last: LastDecision(op), settings: settingsFor(op, bd)}
+	p := &planner{World: world, op: op, bd: bd, last: LastDecision(op)}
 	p.installed, p.rolling = world.bundlesOf(op, bd)
 	if p.hopIsOutdated() {
 		p.rolling = nil

@@ -13,6 +13,10 @@ const (
 	AllCatalogs Topic = "catalogs"
 	// AnyContent is all content of all catalogs. An explanation may draw on any of it.
 	AnyContent Topic = "content"
+	// DefaultsTopic is the cluster's defaults.
+	DefaultsTopic Topic = "defaults"
+	// TurnTopic is how they stand on the Operator that was last given a change.
+	TurnTopic Topic = "turn"
 	// AnyPoll is the end of a poll of any catalog, whatever it found.
 	AnyPoll Topic = "polls"
 )

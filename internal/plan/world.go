@@ -12,6 +12,7 @@ import (
 type World struct {
 	Catalogs []Catalog
 	Index    Index
+	Defaults Defaults
 	// Serves, if set, reports whether the cluster serves an API with no Operator behind it.
 	Serves func(catalog.API) bool
 	// Recorded, if set, returns what the cluster's objects record of an Operator's package, or nil.

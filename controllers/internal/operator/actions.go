@@ -30,7 +30,11 @@ func (r *Reconciler) act(ctx context.Context, facts *Facts) error {
 	}
 	// A dependency that cannot be created must not keep settings from rolling out.
 	dependencyErr := r.createDependencies(ctx, op, facts.Decision)
-	childErr := r.writeChild(ctx, facts)
+	write := r.writeChild
+	if facts.Decision.NeedsTurn {
+		write = r.writeChildInTurn
+	}
+	childErr := write(ctx, facts)
 	if dependencyErr != nil {
 		return dependencyErr
 	}

@@ -98,6 +98,7 @@ func (r *Reconciler) decide(ctx context.Context, facts *Facts) error {
 	if err != nil {
 		return err
 	}
+	facts.world = &world
 	jobs := r.jobs.Begin(op.Name)
 	world.Digest = func(source v1alpha1.BundleSource) (string, error) {
 		digest, err := r.digestOf(ctx, jobs, op, source)
@@ -118,7 +119,7 @@ func (r *Reconciler) decide(ctx context.Context, facts *Facts) error {
 	r.followCatalogs(op, world.Catalogs, facts.Decision.Ask)
 	if d := facts.Decision; !d.Announced(op) || !equality.Semantic.DeepEqual(d.Record, plan.LastDecision(op)) {
 		log.FromContext(ctx).Info("Decided", "resolution", d.Resolution.Reason, "target", d.Resolution.Version,
-			"path", d.Resolution.Path, "hold", d.Hold.Reason, "wait", d.Wait.Reason)
+			"path", d.Resolution.Path, "hold", plan.UpgradeHeld(&d.Record).Reason, "wait", d.Wait.Reason)
 	}
 	return nil
 }
@@ -134,9 +135,13 @@ func (r *Reconciler) report(ctx context.Context, facts *Facts) error {
 
 // world is what op decides on. It is woken when a part that it read changes.
 func (r *Reconciler) world(ctx context.Context, op *v1alpha1.Operator) (plan.World, error) {
-	r.Trigger.Subscribe(op.Name, plan.AllCatalogs)
+	r.Trigger.Subscribe(op.Name, plan.AllCatalogs, plan.DefaultsTopic)
+	defaults, err := r.Defaults(ctx)
+	if err != nil {
+		return plan.World{}, err
+	}
 	world := observe.World(ctx, r.Live, r.index, r.Clock.Now())
-	world.Mirror = r.Mirror
+	world.Mirror, world.Defaults = r.Mirror, defaults
 	world.Subscribe = func(topic plan.Topic) { r.Trigger.Subscribe(op.Name, topic) }
 	var catalogs v1alpha1.CatalogList
 	if err := r.cache.List(ctx, &catalogs, client.UnsafeDisableDeepCopy); err != nil {

@@ -44,6 +44,8 @@ type Reconciler struct {
 	Loader    *source.Loader
 	// ChildWatch monitors the cache of BundleDeployments.
 	ChildWatch *live.Monitor
+	// Defaults returns the cluster's defaults. The only error is ctx's.
+	Defaults func(ctx context.Context) (plan.Defaults, error)
 	// Mirror gives the reference that an image is really pulled by.
 	Mirror func(ref string) string
 
@@ -51,6 +53,7 @@ type Reconciler struct {
 	index plan.Index
 	jobs  *background.Jobs
 	edits edits
+	turns turns
 
 	// claims names, for each package, the Operator that last created a
 	// BundleDeployment for it. It covers the moment until the cache shows that.
@@ -93,6 +96,9 @@ func enqueueAffected[T client.Object](r *Reconciler, describe func(before, after
 		before, _ := oldObject.(T)
 		after, _ := newObject.(T)
 		change := describe(before, after)
+		if change.MovesTurn {
+			r.Trigger.Notify(plan.TurnTopic)
+		}
 		names := r.Trigger.Subscribers(change.Topics...)
 		for _, dependency := range change.Dependencies {
 			names = append(names, dependency.Name)

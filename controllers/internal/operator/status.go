@@ -2,6 +2,7 @@ package operator
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,6 +41,8 @@ type Facts struct {
 
 	// orphan is the foreign BundleDeployment, if the Operator may adopt it.
 	orphan *v1alpha1.BundleDeployment
+	// world is what Decision was made in.
+	world *plan.World
 	// lookupErr is a read that failed during the decision, and is worth another try.
 	lookupErr error
 	// deleted is set where this reconcile has deleted the Operator.
@@ -61,9 +64,10 @@ func Status(f *Facts) v1alpha1.OperatorStatus {
 		status.Origin, status.InstalledChannel, status.SpentDigest = d.Origin, d.InstalledChannel, d.SpentDigest
 		status.DefaultNamespace, status.Decision = d.DefaultNamespace, d.Record.DeepCopy()
 		if f.ReadErr != nil {
-			status.Decision.Holds = plan.LastDecision(f.Operator).Holds // The decision has not seen how far the hop has come.
+			last := plan.LastDecision(f.Operator) // The decision has not seen how far the rollout has come.
+			status.Decision.Holds, status.Decision.Defaults = last.Holds, last.Defaults
 		}
-		hold := plan.JoinHolds(status.Decision.Holds)
+		hold := plan.UpgradeHeld(status.Decision)
 		resolved = conditions.Value{Status: r.Status, Reason: r.Reason, Message: r.Message}
 		held = conditions.TrueOrAbsent(hold.Reason, hold.Message)
 		if r.Deprecation != "" {
@@ -71,6 +75,7 @@ func Status(f *Facts) v1alpha1.OperatorStatus {
 		}
 	}
 	f.copyInstalled(&status)
+	status.Warnings = f.warnings()
 	var installed string
 	if status.InstalledVersion != "" {
 		installed = f.Operator.Spec.PackageName + " " + status.InstalledVersion
@@ -89,15 +94,25 @@ func Status(f *Facts) v1alpha1.OperatorStatus {
 	return status
 }
 
+// warnings are the Operator's own, and then those that its BundleDeployment last had.
+func (f *Facts) warnings() []string {
+	var own []string
+	if f.Decision != nil && f.Decision.DefaultsWarning != "" {
+		own = append(own, f.Decision.DefaultsWarning)
+	}
+	if f.BundleDeployment == nil {
+		aboutDefaults := func(warning string) bool { return strings.HasPrefix(warning, plan.DefaultsWarningPrefix) }
+		return append(printable.Findings(own), slices.DeleteFunc(slices.Clone(f.Operator.Status.Warnings), aboutDefaults)...)
+	}
+	if f.Unneeded != "" {
+		own = append(own, f.Unneeded)
+	}
+	return append(printable.Findings(own), f.BundleDeployment.Status.Warnings...)
+}
+
 // copyInstalled changes the installed fields only for a finished rollout or a finished uninstall.
 func (f *Facts) copyInstalled(status *v1alpha1.OperatorStatus) {
 	installed, facts := &v1alpha1.Release{}, &v1alpha1.BundleFacts{}
-	if f.BundleDeployment != nil {
-		status.Warnings = f.BundleDeployment.Status.Warnings
-		if f.Unneeded != "" {
-			status.Warnings = append(printable.Findings([]string{f.Unneeded}), status.Warnings...)
-		}
-	}
 	switch {
 	case f.BundleDeployment != nil && f.BundleDeployment.Status.Installed != nil:
 		installed = f.BundleDeployment.Status.Installed

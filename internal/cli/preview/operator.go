@@ -116,7 +116,7 @@ func (p *Previewer) follow(ctx context.Context, op *v1alpha1.Operator, decision 
 		return preview, nil
 	}
 	preview.Resolved, preview.Catalog, preview.Path = r.Version, r.Catalog, append(preview.Path, r.Path[:len(decision.Path)]...)
-	preview.Held, preview.Deprecated, preview.Notes = decision.Hold.Message, r.Deprecation, decision.Notes
+	preview.Held, preview.Deprecated, preview.Notes = plan.UpgradeHeld(&decision.Record).Message, r.Deprecation, decision.Notes
 	for _, dependency := range decision.Dependencies {
 		if p.world.Index.Operator(dependency.Name) != nil {
 			preview.Dependencies = append(preview.Dependencies, Dependency{dependency, p.proposed[dependency.Name]})
@@ -129,16 +129,19 @@ func (p *Previewer) follow(ctx context.Context, op *v1alpha1.Operator, decision 
 		return preview, nil
 	}
 	if len(decision.Path) == 0 {
-		return preview, w.stay(ctx, preview, decision.BundleDeployment)
+		if err := w.stay(ctx, preview, decision.BundleDeployment); err != nil || w.lost {
+			return preview, err
+		}
+		return preview, w.passOnDefaults(ctx, preview, op, decision.BundleDeployment)
 	}
 	if preview.Stalled, err = p.stalledWait(ctx, op, decision); err != nil {
 		return nil, err
 	}
+	wanted := decision.Next
 	for i, hop := range decision.Path {
 		if err := p.addDependencies(ctx, preview, op, p.world.NeedsAt(ctx, op, hop)); err != nil {
 			return nil, err
 		}
-		wanted := decision.Next
 		if i > 0 {
 			wanted = p.world.BundleDeploymentAt(op, hop)
 		}
@@ -149,7 +152,10 @@ func (p *Previewer) follow(ctx context.Context, op *v1alpha1.Operator, decision 
 			return preview, err
 		}
 	}
-	return preview, nil
+	if lastDigest != "" {
+		return preview, nil // An approval is of the hops alone.
+	}
+	return preview, w.passOnDefaults(ctx, preview, op, wanted)
 }
 
 // stalledWait says what the next hop would wait for in vain, once no hold of the spec's is in its way.

@@ -86,7 +86,9 @@ type Previewer struct {
 	digests map[string]string
 	// unread says why each catalog that the controller has cannot be read from here.
 	unread []string
-	warn   func(string)
+	// defaultsErr is why the cluster's defaults cannot be read from here.
+	defaultsErr error
+	warn        func(string)
 }
 
 // New reads the cluster and its catalogs. sources are those of the controller.
@@ -114,6 +116,7 @@ func New(ctx context.Context, config *rest.Config, c *cluster.Client, sources fe
 	if _, err := view.Kind(ctx, live.Namespace.WithVersion("v1")); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnchecked, err)
 	}
+	p.readDefaults(ctx, c, sources.Namespace)
 	p.world.Mirror = sources.Mirrors.Rewrite
 	p.world.Digest = func(source v1alpha1.BundleSource) (string, error) { return p.digestOf(ctx, source) }
 	engine, err := rollout.New(rollout.Options{Config: config, Live: view, Clock: clock.RealClock{}, Image: sources.Mirrors.Rewrite})

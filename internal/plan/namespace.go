@@ -5,13 +5,6 @@ import (
 	"github.com/waybill-dev/waybill/internal/release"
 )
 
-// settingsFor returns op's settings as bd, which may be nil, is to have them.
-func settingsFor(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) v1alpha1.InstallSettings {
-	settings := op.Spec.Install.InstallSettings
-	settings.Namespace = namespaceFor(op, bd)
-	return settings
-}
-
 // namespaceFor leaves out a name for the namespace that op was put in by default.
 // The name is part of a release's hash, so passing it on would start a rollout.
 func namespaceFor(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) string {
