@@ -98,5 +98,8 @@ const (
 // ReasonDeprecated is the reason of ConditionDeprecated.
 const ReasonDeprecated = "Deprecated"
 
+// ReasonDriftRepaired is the reason of the Event that names a repaired object, and who had changed it.
+const ReasonDriftRepaired = "DriftRepaired"
+
 // ReasonDataKept is the reason of the Event that names a Secret or a ConfigMap which an uninstall left.
 const ReasonDataKept = "DataKept"

@@ -63,6 +63,11 @@ type InventoryObject struct {
 	// +optional
 	Yielded []string `json:"yielded,omitempty"`
 
+	// The paths of install.ignoreDrift at which the last apply left something to others.
+	// +listType=atomic
+	// +optional
+	Ignored []string `json:"ignored,omitempty"`
+
 	// Set on a workload that an earlier release had applied. It is unhealthy if it is
 	// missing, even before it has been given the wanted content.
 	// +optional

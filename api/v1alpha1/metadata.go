@@ -71,6 +71,10 @@ const (
 	// KeptByAnnotation names the last installation that owned an object which was left behind.
 	KeptByAnnotation = "waybill.dev/kept-by"
 
+	// OwnItemsAnnotation lists hashes of the pull secrets of a ServiceAccount, or of the
+	// requirements in webhooks' selectors, that are the bundle's, as JSON. Others added the rest.
+	OwnItemsAnnotation = "waybill.dev/own-items"
+
 	// TrustAnnotation is a hash of the CA bundle that an object holds.
 	TrustAnnotation = "waybill.dev/trust"
 	// ServingAnnotation is a hash of the certificate that an object holds or mounts.

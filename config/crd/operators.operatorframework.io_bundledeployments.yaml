@@ -4213,6 +4213,13 @@ spec:
                           description: Set on a CRD that a rollback left as the failed
                             upgrade made it.
                           type: boolean
+                        ignored:
+                          description: The paths of install.ignoreDrift at which the
+                            last apply left something to others.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
                         kind:
                           description: Its kind.
                           type: string

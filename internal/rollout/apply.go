@@ -27,12 +27,12 @@ type Wait struct {
 // Apply writes, phase by phase, those of the manifest's objects that the
 // inventory lists and that are not in sync. It notes each write in the
 // inventory, also when it goes on to fail. The error is background.ErrRunning while a CRD is being checked.
-func (e *Engine) Apply(ctx context.Context, jobs *background.Scope, m *Manifest, bd *v1alpha1.BundleDeployment) (Wait, error) {
+func (e *Engine) Apply(ctx context.Context, jobs *background.Scope, m *Manifest, bd *v1alpha1.BundleDeployment, repaired func(Repair)) (Wait, error) {
 	inventory := bd.Status.Inventory
 	a := &application{
 		Engine: e, jobs: jobs, Manifest: m, writer: e.writerFor(m), inventory: inventory,
 		crdSafety: bd.Spec.Upgrade.CRDSafety, record: recordOf(bd, m.Release),
-		certificates: map[string]certs.State{},
+		ignoreDrift: bd.Spec.Install.IgnoreDrift, repaired: repaired, certificates: map[string]certs.State{},
 	}
 	pending := a.pending(ctx)
 	if err := a.awaitNamespace(ctx, pending); err != nil {
@@ -76,6 +76,8 @@ type application struct {
 	inventory    *v1alpha1.Inventory
 	crdSafety    v1alpha1.Enforcement
 	record       *release.Record
+	ignoreDrift  []v1alpha1.IgnoredFields
+	repaired     func(Repair)
 	certificates map[string]certs.State
 	wait         Wait
 	gateErr      error
@@ -92,6 +94,10 @@ type write struct {
 	wait Wait
 	// keepsConverter is set for a CRD that is to go on calling the Service that it calls now.
 	keepsConverter bool
+	// These are what the write leaves to others: the keys of a Secret or a ConfigMap, and paths of install.ignoreDrift.
+	yielded, ignored []string
+	// drift is what others had changed of ours, if anything.
+	drift *Repair
 }
 
 func (a *application) pending(ctx context.Context) []*write {
@@ -133,6 +139,7 @@ func (a *application) prepare(ctx context.Context, pending []*write) error {
 	}
 	for _, w := range pending {
 		if w.issues != nil {
+			w.drift = repairOf(w.key, w.existing)
 			a.sent(w)
 		}
 	}
@@ -172,8 +179,9 @@ func (a *application) sent(w *write) {
 	} else {
 		w.entry.Certificate = w.Certificate
 	}
-	if w.repair {
-		a.repairs.note(a.Owner, w.key, w.existing, a.clock.Now())
+	if w.repair && w.drift != nil {
+		a.repairs.note(a.Owner, *w.drift, a.clock.Now())
+		a.repaired(*w.drift)
 	}
 }
 
@@ -184,24 +192,7 @@ func (a *application) send(ctx context.Context, w *write) error {
 	if rival := rivalOf(a.Owner, w.object, w.existing); rival != "" {
 		return collision(ownedByRival(w.object, rival))
 	}
-	body, err := a.body(w)
-	if err != nil {
-		return err
-	}
-	var written *live.Object
-	switch kind := w.key.GroupKind; {
-	case kind == live.CRD:
-		written, err = a.applyCRD(ctx, w, body)
-	case live.HasKeys(kind):
-		written, err = a.applyKeys(ctx, w, body)
-	case w.existing.Releasing(), kind == live.Job && w.existing != nil && w.existing.Deleting:
-		written, err = a.recreate(ctx, w, body)
-	default:
-		written, err = a.writer.applyOver(ctx, w.existing, body)
-		if curedByRecreating(kind, err) {
-			written, err = a.recreate(ctx, w, body)
-		}
-	}
+	written, err := a.converge(ctx, w)
 	if err != nil {
 		return err
 	}
@@ -211,7 +202,7 @@ func (a *application) send(ctx context.Context, w *write) error {
 			return err
 		}
 	}
-	w.entry.Fields = written.Claim(a.Owner).Fields
+	w.entry.Fields, w.entry.Yielded, w.entry.Ignored = written.Claim(a.Owner).Fields, w.yielded, w.ignored
 	return nil
 }
 
@@ -220,10 +211,6 @@ func (a *application) body(w *write) (*unstructured.Unstructured, error) {
 	holdJob(body, w)
 	if a.record != nil {
 		annotate(body, release.RecordAnnotation(a.record.Package), a.record.String())
-	}
-	workloads := a.Release.Spec.Install.Workloads
-	if w.existing != nil && w.existing.Autoscaled && live.IsWorkload(w.key.GroupKind) && (workloads == nil || workloads.Replicas == nil) {
-		unstructured.RemoveNestedField(body.Object, "spec", "replicas")
 	}
 	if w.Certificate == "" {
 		return body, nil

@@ -228,8 +228,15 @@ func (p *preflight) serverAccepts(ctx context.Context) error {
 		if o.issues != nil || o.Phase == bundle.PhaseResources || slices.Contains(p.migrating, o) {
 			return nil
 		}
-		_, err := w.apply(ctx, marked(p.Owner, o))
+		body, err := p.withoutIgnored(ctx, o)
+		if err != nil {
+			return err
+		}
+		_, err = w.apply(ctx, body)
 		if apierrors.IsNotFound(err) || curedByRecreating(o.key.GroupKind, err) || apierrors.IsForbidden(err) && p.existing[o.key] == nil {
+			return nil
+		}
+		if p.acceptedAfresh(ctx, o, err) {
 			return nil
 		}
 		return rejection(p.Rendered, o.key, err)

@@ -77,6 +77,9 @@ func (m *Manifest) Record(inventory *v1alpha1.Inventory) {
 		if old != nil && old.Certificate != "" {
 			en.Certificate = old.Certificate // Until it is written, it calls the Service that has that one.
 		}
+		if old != nil && !leftover(old) {
+			en.Ignored = old.Ignored
+		}
 		if covers(old, o) && jobSetback(old) == "" {
 			en.Run = old.Run
 			en.Fields, en.Frozen, en.Completed, en.Certificate = old.Fields, old.Frozen, old.Completed, old.Certificate

@@ -7,12 +7,8 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
@@ -20,29 +16,6 @@ import (
 
 // keyFields are where a Secret or a ConfigMap has its keys.
 var keyFields = []string{"data", "binaryData", "stringData"}
-
-// applyKeys applies a Secret or a ConfigMap around the keys that others wrote.
-func (a *application) applyKeys(ctx context.Context, w *write, body *unstructured.Unstructured) (*live.Object, error) {
-	resource := schema.GroupVersionResource{Version: "v1", Resource: strings.ToLower(w.key.Kind) + "s"}
-	current, err := a.dynamic.Resource(resource).Namespace(w.key.Namespace).Get(ctx, w.key.Name, metav1.GetOptions{})
-	var yielded []string
-	switch {
-	case err == nil:
-		// A ConfigMap's value that was ours is configuration, and so is one that the owner was told to take over.
-		adopting := a.Release.Spec.Install.Adopt && !w.repair && current.GetLabels()[v1alpha1.ManagedLabel] == ""
-		yielded = yieldKeys(body, current, func(key string) bool {
-			return w.key.GroupKind == live.ConfigMap && (adopting || w.repair && !slices.Contains(w.entry.Yielded, key))
-		})
-		body.SetResourceVersion(current.GetResourceVersion())
-	case !apierrors.IsNotFound(err):
-		return nil, err
-	}
-	written, err := a.writer.apply(ctx, body)
-	if err == nil {
-		w.entry.Yielded = yielded
-	}
-	return written, err
-}
 
 // yieldKeys edits body so that applying it changes no value that someone else
 // wrote into current, and returns the keys of body that it gave up. A key for

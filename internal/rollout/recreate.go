@@ -17,6 +17,8 @@ import (
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
+var immutabilityPhrases = []string{"field is immutable", "cannot change roleRef", "may not change once set", "can only be modified in tandem"}
+
 // curedByRecreating reports whether immutable fields are all that err objects to.
 func curedByRecreating(kind schema.GroupKind, err error) bool {
 	status := fault.Status(err)
@@ -24,9 +26,7 @@ func curedByRecreating(kind schema.GroupKind, err error) bool {
 		return false
 	}
 	return !slices.ContainsFunc(status.Details.Causes, func(cause metav1.StatusCause) bool {
-		return !slices.ContainsFunc([]string{"field is immutable", "cannot change roleRef", "may not change once set"}, func(phrase string) bool {
-			return strings.Contains(cause.Message, phrase)
-		})
+		return !slices.ContainsFunc(immutabilityPhrases, func(phrase string) bool { return strings.Contains(cause.Message, phrase) })
 	})
 }
 

@@ -4,12 +4,40 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
+
+// Repair is the undoing of someone else's change to an object.
+type Repair struct {
+	live.Key
+	Deleted bool
+	// Writers are the field managers that made the change. Whoever only removes something leaves no name.
+	Writers []string
+}
+
+func (r Repair) String() string {
+	switch {
+	case r.Deleted:
+		return fmt.Sprintf("%s was deleted, and has been created again", r.Key)
+	case len(r.Writers) == 0:
+		return fmt.Sprintf("%s had lost fields, which have been restored", r.Key)
+	}
+	return fmt.Sprintf("%s was changed by %s, and has been restored", r.Key, strings.Join(r.Writers, " and "))
+}
+
+// repairOf is for an object of which only the summary was read. existing may be nil.
+func repairOf(key live.Key, existing *live.Object) *Repair {
+	repair := &Repair{Key: key, Deleted: existing == nil}
+	if existing != nil && existing.WrittenSinceApplied {
+		repair.Writers = []string{existing.LastWriter}
+	}
+	return repair
+}
 
 // An object that keeps drifting is being fought over. After freeRepairs in a
 // row, the pause before the next doubles from a second up to longestPause. The
@@ -38,7 +66,8 @@ func (r *repairs) allowed(owner string, key live.Key, now time.Time) bool {
 	return !now.Before(r.byOwner[owner][key].next)
 }
 
-func (r *repairs) note(owner string, key live.Key, found *live.Object, now time.Time) {
+func (r *repairs) note(owner string, repair Repair, now time.Time) {
+	key := repair.Key
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.byOwner[owner][key]
@@ -50,9 +79,7 @@ func (r *repairs) note(owner string, key live.Key, found *live.Object, now time.
 	if s.count >= freeRepairs {
 		s.next = now.Add(min(time.Second<<min(s.count-freeRepairs, 16), longestPause))
 	}
-	if found != nil {
-		s.rival = cmp.Or(found.LastWriter, s.rival)
-	}
+	s.rival = cmp.Or(strings.Join(repair.Writers, " and "), s.rival)
 	if r.byOwner == nil {
 		r.byOwner = map[string]map[live.Key]streak{}
 	}
@@ -90,5 +117,5 @@ func (e *Engine) contested(owner string) (message string, next time.Time) {
 		return "", next
 	}
 	slices.Sort(fights)
-	return list(fights) + ". Repairs are backing off. Stop that writer, or give the field its value with install.patches", next
+	return list(fights) + ". Repairs are backing off. Stop that writer, leave the field to it with install.ignoreDrift, or give the field its value with install.patches", next
 }

@@ -159,7 +159,7 @@ func (c *reconciliation) apply(ctx context.Context) release.Result {
 		}
 		refusal = err
 	}
-	wait, err := c.Engine.Apply(ctx, c.scope, m, c.bd)
+	wait, err := c.Engine.Apply(ctx, c.scope, m, c.bd, c.reportRepair)
 	if err == nil && refusal != nil {
 		c.observeObjects(ctx)
 		if c.facts.Objects.NeedWrites() {

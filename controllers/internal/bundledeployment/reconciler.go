@@ -107,6 +107,9 @@ func (c *reconciliation) observe(ctx context.Context) error {
 			c.facts.Source.Digest = b.Digest
 		}
 	}
+	if inventory := c.bd.Status.Inventory; inventory != nil {
+		rollout.Reclaim(inventory, c.bd.Spec.Install.IgnoreDrift)
+	}
 	c.observeObjects(ctx)
 	return c.observeStore(ctx)
 }

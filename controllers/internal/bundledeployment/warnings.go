@@ -6,24 +6,27 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/printable"
 	"github.com/waybill-dev/waybill/internal/release"
+	"github.com/waybill-dev/waybill/internal/rollout"
 )
 
 // These begin the warnings that follow the cluster. The others are the manifest's.
 const (
 	keptPrefix      = "data is kept: "
 	notStoredPrefix = "the release is not stored whole: "
+	addedPrefix     = "more runs than the bundle has: "
+	ignorePrefix    = "install.ignoreDrift: "
 )
 
 // warn brings the warnings that follow the cluster up to date.
 func (c *reconciliation) warn(ctx context.Context) {
 	if inventory := c.bd.Status.Inventory; inventory != nil {
+		c.setWarnings(addedPrefix, c.Engine.AddedContainers(ctx, inventory))
+		c.setWarnings(ignorePrefix, rollout.UnusedIgnoreRules(inventory, c.bd.Spec.Install.IgnoreDrift))
 		c.warnOfKept(ctx, inventory)
 	}
 	switch restore := c.facts.Results[release.Restore]; {
@@ -37,18 +40,12 @@ func (c *reconciliation) warn(ctx context.Context) {
 
 // warnOfKept names the kept data. In an uninstall each is also an Event, which outlives the status.
 func (c *reconciliation) warnOfKept(ctx context.Context, inventory *v1alpha1.Inventory) {
-	var subject client.Object = c.bd
-	if owner := release.OperatorReference(c.bd); owner != nil {
-		subject = &v1alpha1.Operator{ObjectMeta: metav1.ObjectMeta{Name: owner.Name, UID: owner.UID}}
-	}
 	var messages []string
 	for _, kept := range c.Engine.Kept(ctx, release.Installation(c.bd), inventory) {
 		messages = append(messages, kept.Message)
 		warning := printable.Findings([]string{keptPrefix + kept.Message})[0]
 		if c.facts.Mode == release.Uninstalling && !slices.Contains(c.bd.Status.Warnings, warning) {
-			// The recorder would merge Events that differ only in their message.
-			related := &corev1.ObjectReference{APIVersion: "v1", Kind: kept.Kind, Namespace: kept.Namespace, Name: kept.Name}
-			c.Recorder.Eventf(subject, related, corev1.EventTypeNormal, v1alpha1.ReasonDataKept, v1alpha1.ReasonUninstalling, "%s", warning)
+			c.tellOf(kept.Key, corev1.EventTypeNormal, v1alpha1.ReasonDataKept, v1alpha1.ReasonUninstalling, warning)
 		}
 	}
 	c.setWarnings(keptPrefix, messages)

@@ -149,6 +149,9 @@ func (c *Cluster) Wrote(o *Object) {
 	if old != nil && !newer(o.ResourceVersion, old.ResourceVersion) {
 		return
 	}
+	if old == nil && !o.Managed {
+		return // No watch would tell when it changes or goes.
+	}
 	// The answer is metadata alone. The rest stays as it was until the watch brings it.
 	merged := *o
 	if old != nil && old.UID == o.UID {

@@ -31,18 +31,17 @@ func manages(entry metav1.ManagedFieldsEntry, key string) bool {
 
 // readManagers notes what managedFields say of who has written what.
 func (o *Object) readManagers(managers []metav1.ManagedFieldsEntry) {
-	var lastWrite, kept time.Time
+	var lastWrite, kept, applied time.Time
 	for _, entry := range managers {
 		if ours(entry) {
 			o.readOwnEntry(entry)
+			if entry.Time != nil && entry.Time.After(applied) {
+				applied = entry.Time.Time
+			}
 			if entry.Time != nil && manages(entry, v1alpha1.KeptByAnnotation) {
 				kept = entry.Time.Time
 			}
 			continue
-		}
-		// kubectl scale is a person's edit, and so is drift.
-		if entry.Subresource == "scale" && !strings.HasPrefix(entry.Manager, "kubectl") {
-			o.Autoscaled = true
 		}
 		if entry.Subresource != "status" && entry.Time != nil && !entry.Time.Time.Before(lastWrite) {
 			o.LastWriter, lastWrite = entry.Manager, entry.Time.Time
@@ -52,6 +51,10 @@ func (o *Object) readManagers(managers []metav1.ManagedFieldsEntry) {
 		}
 	}
 	o.WrittenSinceKept = o.KeptBy != "" && o.LastWriter != "" && !lastWrite.Before(kept)
+	o.WrittenSinceApplied = o.LastWriter != "" && !lastWrite.Before(applied)
+	if IsWorkload(o.Key.GroupKind) {
+		o.AddedContainers = addedContainers(managers)
+	}
 	if HasKeys(o.Key.GroupKind) {
 		o.ForeignKeys, _ = KeyWriters(managers)
 	}

@@ -54,8 +54,8 @@ type Object struct {
 	LaterMarks bool
 	// LastWriter is the field manager, other than Waybill, that wrote most recently.
 	LastWriter string
-	// WrittenSinceKept is set when that write is no older than KeptBy.
-	WrittenSinceKept bool
+	// These are set when that write is no older than KeptBy, and than Waybill's last.
+	WrittenSinceKept, WrittenSinceApplied bool
 	// OtherInstaller is set when Helm, Argo CD, Flux or OLM has marked the object as its own.
 	OtherInstaller bool
 	// ForeignKeys are the keys of a Secret or a ConfigMap whose values others wrote.
@@ -64,8 +64,8 @@ type Object struct {
 	AccountToken bool
 	// Records holds the value of each RecordAnnotation.
 	Records map[string]string
-	// Autoscaled is set when a controller sets the replicas through the scale subresource.
-	Autoscaled bool
+	// AddedContainers is set for a workload.
+	AddedContainers []AddedContainer
 
 	Certificate Certificate
 	Health      Health
