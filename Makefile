@@ -50,9 +50,11 @@ fuzz: ## Run each fuzz target for FUZZTIME
 	done
 
 generate: $(CONTROLLER_GEN) ## Regenerate deep copies, CRDs, the role and docs/api.md
-	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=config/crd
+	$(CONTROLLER_GEN) object crd:generateEmbeddedObjectMeta=true paths=./api/... output:crd:dir=config/crd
 	@# The stock pattern of a quantity admits 1e1.5, which no client can decode: one such object would break every list.
 	sed -i.orig 's/(\[eE\].*\$$$$/([eE](\\+|-)?[0-9]{1,2}))?$$/' config/crd/operators*.yaml && rm config/crd/*.orig
+	@# The same goes for a number that overflows an int32, which older API servers admit.
+	sed -i.orig -e '/format: int32$$/{' -e N -e 's/\(\n *\)type: integer$$/\1maximum: 2147483647\1minimum: -2147483648&/' -e '}' config/crd/operators*.yaml && rm config/crd/*.orig
 	$(CONTROLLER_GEN) rbac:roleName=waybill paths=./controllers/... output:rbac:dir=config/rbac
 	go run ./hack/apidocs -o docs/api.md
 

@@ -30,12 +30,17 @@ A field marked required must be set wherever the object that holds it is.
 
 // kubernetesTypes are fields whose insides Kubernetes documents.
 var kubernetesTypes = map[string]string{
-	"catalogSelector":  "LabelSelector",
-	"conditions":       "list of Condition",
-	"env":              "list of EnvVar",
-	"imagePullSecrets": "list of LocalObjectReference",
-	"tolerations":      "list of Toleration",
-	"resources":        "ResourceRequirements",
+	"affinity":                  "Affinity",
+	"envFrom":                   "list of EnvFromSource",
+	"topologySpreadConstraints": "list of TopologySpreadConstraint",
+	"volumeMounts":              "list of VolumeMount",
+	"volumes":                   "list of Volume",
+	"catalogSelector":           "LabelSelector",
+	"conditions":                "list of Condition",
+	"env":                       "list of EnvVar",
+	"imagePullSecrets":          "list of LocalObjectReference",
+	"tolerations":               "list of Toleration",
+	"resources":                 "ResourceRequirements",
 }
 
 type schema = apiextensionsv1.JSONSchemaProps
