@@ -165,10 +165,15 @@ func (p *planner) routeFrom(ctx context.Context, from *placement) (*resolver.Pla
 // end, though the best target is best. Edges alone say what comes after from. Where
 // they are ignored, an approval that a pin has since gone past is no way back.
 func (p *planner) liesOnTheWay(stop, from, end, best resolver.Choice) bool {
-	if p.request.IgnoreEdges && catalog.Compare(stop.Bundle.Version, from.Bundle.Version) < 0 {
+	var order catalog.Order
+	if c := p.catalog(stop.Catalog); c != nil && c.Index.Package(stop.Bundle.Package) != nil {
+		order = catalog.OrderOf(c.Index.Package(stop.Bundle.Package).Channels, from.Bundle)
+	}
+	otherVersion := catalog.Compare(stop.Bundle.Version, from.Bundle.Version) != 0
+	if p.request.IgnoreEdges && otherVersion && order.Compare(stop.Bundle, from.Bundle) < 0 {
 		return false
 	}
-	return end.Bundle == best.Bundle || stop.Bundle.Compare(best.Bundle) <= 0
+	return end.Bundle == best.Bundle || order.Compare(stop.Bundle, best.Bundle) <= 0
 }
 
 // stopover is the version that op should reach before any later one, or "".
