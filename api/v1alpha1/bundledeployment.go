@@ -10,6 +10,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:scope=Cluster,shortName=bd,categories=waybill
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63",message="the name may have at most 63 characters"
+// +kubebuilder:validation:XValidation:rule="(has(self.spec.install.__namespace__) ? self.spec.install.__namespace__ : \"\") == (has(oldSelf.spec.install.__namespace__) ? oldSelf.spec.install.__namespace__ : \"\") || [(has(self.spec.install.__namespace__) ? self.spec.install.__namespace__ : \"\"), (has(oldSelf.spec.install.__namespace__) ? oldSelf.spec.install.__namespace__ : \"\")].all(n, n == \"\" || has(oldSelf.status.installed) && n == oldSelf.status.installed.__namespace__ || has(oldSelf.status.inventory) && has(oldSelf.status.inventory.target) && n == oldSelf.status.inventory.target.__namespace__)",fieldPath=".spec.install.namespace",message="namespace is immutable, but for naming the one in use: to move an operator, delete this object with uninstall: KeepData and create it again"
 // +kubebuilder:printcolumn:name="Installed",type=string,JSONPath=`.status.installed.version`
 // +kubebuilder:printcolumn:name="Namespace",type=string,JSONPath=`.status.installed.namespace`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`

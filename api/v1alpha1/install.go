@@ -4,8 +4,6 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // InstallSettings say how a bundle is installed. A change of watchNamespaces,
 // serviceAccountName, workloads or patches is rolled out like an upgrade.
-//
-// +kubebuilder:validation:XValidation:rule="has(dyn(self).dependencies) || (has(self.__namespace__) ? self.__namespace__ : \"\") == (has(oldSelf.__namespace__) ? oldSelf.__namespace__ : \"\")",message="namespace is immutable: to move an operator, delete this object with uninstall: KeepData and create it again"
 type InstallSettings struct {
 	// The namespace that the operator runs in, created if absent. The default is
 	// the bundle's suggestion (never kube-*), or else <package>-system. Immutable,

@@ -63,6 +63,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		Reconciler: r, bd: r.throttle.latest(bd), storedInventory: bd.Status.Inventory,
 		facts: &release.Facts{Now: r.Clock.Now(), Mode: mode}, scope: r.jobs.Begin(bd.Name),
 	}
+	release.KeepNamespace(c.bd)
 	if err := c.observe(ctx); err != nil {
 		return trigger.Result(ctx, err)
 	}
