@@ -48,10 +48,16 @@ func TestSixHugeBundlesTakeAtMostTwiceTheMemoryOfOne(t *testing.T) {
 		}
 		controller := run()
 		defer controller.Kill()
-		// They take turns, so the wait begins anew with each write of one's status.
+		proc, err := procfs.NewProc(controller.PID())
+		require.NoError(t, err)
+		// They take turns, so the wait begins anew with each write of one's status, and each second of the controller's work.
 		for stuck, seen := 0, ""; stuck < count; {
 			harness.Eventually(t, func(ctx context.Context) error {
-				var versions string
+				stat, err := proc.Stat()
+				if err != nil {
+					return err
+				}
+				versions := fmt.Sprint(int(stat.CPUTime()))
 				stuck = 0
 				for _, d := range deployments {
 					if err := env.Client.Get(ctx, client.ObjectKeyFromObject(d), d); err != nil {
@@ -69,8 +75,6 @@ func TestSixHugeBundlesTakeAtMostTwiceTheMemoryOfOne(t *testing.T) {
 				return nil
 			})
 		}
-		proc, err := procfs.NewProc(controller.PID())
-		require.NoError(t, err)
 		status, err := proc.NewStatus()
 		require.NoError(t, err)
 		for _, d := range deployments {

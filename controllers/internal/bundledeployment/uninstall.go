@@ -22,6 +22,7 @@ func (c *reconciliation) uninstall(ctx context.Context) release.Result {
 	wait, err := c.Engine.Uninstall(ctx, c.scope, bd, inventory, func(ctx context.Context) error { return c.confirmPurge(ctx, bd) })
 	c.warnOfKept(ctx, inventory)
 	if err == nil && wait.Message == "" {
+		c.scope.End() // A job of an earlier reconcile may still be storing a release.
 		err = fault.API(c.Preparer.Store.Clear(ctx, owner), "deleting the stored releases")
 	}
 	return c.await(ctx, wait, err)

@@ -15,11 +15,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/keymutex"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -38,6 +40,9 @@ const (
 	chunkSize = 768 << 10 // a Secret holds up to 1 MiB
 )
 
+// createTimeout is the API server's own for a request.
+const createTimeout = time.Minute
+
 // ErrNotFound says that a bundle is missing, partial or corrupt, and must be fetched again.
 var ErrNotFound = errors.New("no intact copy of the bundle is stored")
 
@@ -45,18 +50,20 @@ var ErrNotFound = errors.New("no intact copy of the bundle is stored")
 type Store struct {
 	client    client.Client
 	namespace string
+	// creating is held, by owner, while a chunk is being created.
+	creating keymutex.KeyMutex
 }
 
 // New returns a Store. The client should be uncached.
 func New(c client.Client, namespace string) *Store {
-	return &Store{client: c, namespace: namespace}
+	return &Store{client: c, namespace: namespace, creating: keymutex.NewHashed(1024)}
 }
 
 // Put stores a bundle, in one request a chunk. It leaves an intact copy as it
 // is, and replaces any other.
 func (s *Store) Put(ctx context.Context, owner, digest string, a Archive) error {
 	chunks := s.split(owner, digest, a)
-	err := s.create(ctx, chunks)
+	err := s.create(ctx, owner, chunks)
 	if !apierrors.IsAlreadyExists(err) {
 		return err
 	}
@@ -68,18 +75,32 @@ func (s *Store) Put(ctx context.Context, owner, digest string, a Archive) error 
 			return fmt.Errorf("deleting the damaged Secret %s/%s: %w", s.namespace, chunk.Name, err)
 		}
 	}
-	return s.create(ctx, chunks)
+	return s.create(ctx, owner, chunks)
 }
 
-func (s *Store) create(ctx context.Context, chunks []*corev1.Secret) error {
+// create stops between two chunks when ctx ends. The server may store one whose
+// request was cancelled, so a request that has been sent is waited for, also by Clear.
+func (s *Store) create(ctx context.Context, owner string, chunks []*corev1.Secret) error {
+	defer s.lock(owner)()
 	for _, chunk := range chunks {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		log.FromContext(ctx).Info("Storing a chunk", "secret", chunk.Name)
+		request, cancel := context.WithTimeout(context.WithoutCancel(ctx), createTimeout)
 		// The client decodes the answer into what it is given, which would write into the archive.
-		if err := s.client.Create(ctx, chunk.DeepCopy()); err != nil {
+		err := s.client.Create(request, chunk.DeepCopy())
+		cancel()
+		if err != nil {
 			return fmt.Errorf("storing the bundle in Secret %s/%s: %w", s.namespace, chunk.Name, err)
 		}
 	}
 	return nil
+}
+
+func (s *Store) lock(owner string) (unlock func()) {
+	s.creating.LockKey(owner)
+	return func() { _ = s.creating.UnlockKey(owner) } // It never fails.
 }
 
 func (s *Store) split(owner, digest string, a Archive) []*corev1.Secret {
@@ -149,8 +170,9 @@ func (s *Store) chunk(ctx context.Context, owner, digest string, i int) (*corev1
 	return secret, nil
 }
 
-// Clear deletes all that is stored for an owner, as far as Prune would.
+// Clear deletes all that is stored for an owner, as far as Prune would. Cancel any Put for that owner first.
 func (s *Store) Clear(ctx context.Context, owner string) error {
+	defer s.lock(owner)()
 	chunks, err := s.list(ctx, owner)
 	if err != nil {
 		return err

@@ -245,6 +245,35 @@ func TestLatePruneSparesWhatWasStoredSince(t *testing.T) {
 	requireStored(t, s, "a", "3", archive)
 }
 
+// slowCreates lets something happen while a create is on its way.
+type slowCreates struct {
+	client.Client
+	meanwhile func()
+}
+
+func (c slowCreates) Create(ctx context.Context, obj client.Object, options ...client.CreateOption) error {
+	c.meanwhile()
+	return c.Client.Create(context.WithoutCancel(ctx), obj, options...)
+}
+
+func TestClearWaitsForAChunkThatIsOnItsWay(t *testing.T) {
+	_, namespace := newStore(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	cleared := make(chan error, 1)
+	var s *store.Store
+	s = store.New(slowCreates{cluster, func() {
+		cancel()
+		go func() { cleared <- s.Clear(t.Context(), "a") }()
+		for range 10 { // Clear would need no more round trips.
+			assert.Empty(t, secrets(t, namespace))
+		}
+	}}, namespace)
+
+	require.ErrorIs(t, s.Put(ctx, "a", "1", pack(t, 1<<20)), context.Canceled)
+	require.NoError(t, <-cleared)
+	assert.Empty(t, secrets(t, namespace))
+}
+
 // Clusters hold Secrets like these for years. The file must never be made anew.
 func TestFormat1KeepsOpening(t *testing.T) {
 	s, namespace := newStore(t)
