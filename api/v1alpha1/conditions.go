@@ -73,6 +73,7 @@ const (
 	ReasonDependencyFailed      = "DependencyFailed"
 	ReasonCollision             = "Collision"
 	ReasonNamespaceNotFound     = "NamespaceNotFound"
+	ReasonAPINotServed          = "APINotServed"
 	ReasonUnsafeCRDChange       = "UnsafeCRDChange"
 	ReasonPermissionDenied      = "PermissionDenied"
 	ReasonObjectRejected        = "ObjectRejected"
@@ -98,8 +99,28 @@ const (
 // ReasonDeprecated is the reason of ConditionDeprecated.
 const ReasonDeprecated = "Deprecated"
 
-// ReasonDriftRepaired is the reason of the Event that names a repaired object, and who had changed it.
-const ReasonDriftRepaired = "DriftRepaired"
+// Reasons that a change of the cluster's defaults waits for.
+const (
+	// ReasonAwaitingTurn is a wait for another Operator's rollout, or for the Operator's own.
+	ReasonAwaitingTurn = "AwaitingTurn"
+	// ReasonDefaultsFailed says that the change has failed on another Operator.
+	ReasonDefaultsFailed = "DefaultsFailed"
+	// ReasonInvalidDefaults says that the ConfigMap has bad content, or cannot be read. It is also an Event's.
+	ReasonInvalidDefaults = "InvalidDefaults"
+)
 
-// ReasonDataKept is the reason of the Event that names a Secret or a ConfigMap which an uninstall left.
-const ReasonDataKept = "DataKept"
+// Reasons of the Events that are about one of an installation's objects.
+const (
+	// ReasonDriftRepaired names a repaired object, and who had changed it.
+	ReasonDriftRepaired = "DriftRepaired"
+	// ReasonDataKept names a Secret or a ConfigMap which an uninstall left.
+	ReasonDataKept = "DataKept"
+	// ReasonWebhookLifted says that requests pass a webhook while it does not answer.
+	ReasonWebhookLifted = "WebhookLifted"
+	// ReasonWebhookRestored says that they no longer do.
+	ReasonWebhookRestored = "WebhookRestored"
+	// ReasonAPIServiceWithdrawn says that an APIService was deleted, so that namespaces can be.
+	ReasonAPIServiceWithdrawn = "APIServiceWithdrawn"
+	// ReasonFinalizersRemoved says that objects went without the operator's cleanup.
+	ReasonFinalizersRemoved = "FinalizersRemoved"
+)

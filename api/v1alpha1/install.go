@@ -2,8 +2,8 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// InstallSettings say how a bundle is installed. A change of watchNamespaces,
-// serviceAccountName, workloads or patches is rolled out like an upgrade.
+// InstallSettings say how a bundle is installed. A change of watchNamespaces, namespaceLabels,
+// tenantRoles, serviceAccountName, workloads or patches is rolled out like an upgrade.
 type InstallSettings struct {
 	// The namespace that the operator runs in, created if absent. The default is
 	// the bundle's suggestion (never kube-*), or else <package>-system. Immutable,
@@ -28,8 +28,8 @@ type InstallSettings struct {
 	// +optional
 	NamespaceLabels map[string]string `json:"namespaceLabels,omitempty"`
 
-	// Adds the operator's APIs to the cluster's admin, edit and view roles. The
-	// default is true, but an installation that was made without them stays so.
+	// Adds the operator's APIs to the cluster's admin, edit and view roles. The default is
+	// true, but false for an installation from before this field.
 	// +optional
 	TenantRoles *bool `json:"tenantRoles,omitempty"`
 

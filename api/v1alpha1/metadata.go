@@ -49,6 +49,11 @@ const (
 	ResumedAnnotation = "waybill.dev/resumed"
 	// OriginAnnotation is the Operator's status.origin, as JSON.
 	OriginAnnotation = "waybill.dev/origin"
+	// DefaultsAnnotation is the cluster's defaults that went into its spec, as JSON.
+	DefaultsAnnotation = "waybill.dev/defaults"
+	// DefaultsTurnAnnotation is "true" from when it is given changed defaults until
+	// they have rolled out. No other Operator is given them meanwhile.
+	DefaultsTurnAnnotation = "waybill.dev/defaults-turn"
 	// DismissedAnnotation says that the Operator wants an uninstall. A deletion is
 	// not enough: the garbage collector, or a person, may delete a
 	// BundleDeployment that is still needed.
@@ -71,6 +76,11 @@ const (
 	// KeptByAnnotation names the last installation that owned an object which was left behind.
 	KeptByAnnotation = "waybill.dev/kept-by"
 
+	// CreatedAnnotation is on a namespace that Waybill has created and applies install.namespaceLabels to.
+	CreatedAnnotation = "waybill.dev/created"
+	// LiftedAnnotation names, with commas between them, the webhooks of a configuration
+	// whose failurePolicy is Ignore in place of Fail, because they have no ready pod.
+	LiftedAnnotation = "waybill.dev/lifted"
 	// OwnItemsAnnotation lists hashes of the pull secrets of a ServiceAccount, or of the
 	// requirements in webhooks' selectors, that are the bundle's, as JSON. Others added the rest.
 	OwnItemsAnnotation = "waybill.dev/own-items"
@@ -87,6 +97,8 @@ const (
 	// ReleaseDataFinalizer holds a workload that is being deleted until its pods have
 	// ended, and the data that names it as an owner has been released.
 	ReleaseDataFinalizer = "waybill.dev/release-data"
+	// JobOutcomeFinalizer holds a Job that has a time to live until status says how it ended.
+	JobOutcomeFinalizer = "waybill.dev/job-outcome"
 
 	// FieldManagerPrefix, followed by an installation's name, is the field manager of its
 	// applies. Each has its own, so that two can share an object and leave it one at a time.
@@ -108,4 +120,13 @@ const (
 	StoreChunksAnnotation = "store.waybill.dev/chunks"
 	// StoreChecksumAnnotation is the SHA-256 of all chunks together.
 	StoreChecksumAnnotation = "store.waybill.dev/sha256"
+)
+
+// The cluster's defaults, in the controller's namespace.
+const (
+	// DefaultsConfigMap is written by people. Its DefaultsKey holds a Workloads, which lies under each Operator's own.
+	DefaultsConfigMap = "waybill-defaults"
+	DefaultsKey       = "workloads"
+	// AcceptedDefaultsConfigMap is the controller's copy of the last good defaults, and of earlier ones that are in use.
+	AcceptedDefaultsConfigMap = "waybill-accepted-defaults"
 )

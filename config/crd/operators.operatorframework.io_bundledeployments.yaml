@@ -246,8 +246,8 @@ spec:
                     type: string
                   tenantRoles:
                     description: |-
-                      Adds the operator's APIs to the cluster's admin, edit and view roles. The
-                      default is true, but an installation that was made without them stays so.
+                      Adds the operator's APIs to the cluster's admin, edit and view roles. The default is
+                      true, but false for an installation from before this field.
                     type: boolean
                   timeout:
                     default: 10m
@@ -381,6 +381,8 @@ spec:
                                         the corresponding nodeSelectorTerm, in the
                                         range 1-100.
                                       format: int32
+                                      maximum: 2147483647
+                                      minimum: -2147483648
                                       type: integer
                                   required:
                                   - preference
@@ -664,6 +666,8 @@ spec:
                                         weight associated with matching the corresponding podAffinityTerm,
                                         in the range 1-100.
                                       format: int32
+                                      maximum: 2147483647
+                                      minimum: -2147483648
                                       type: integer
                                   required:
                                   - podAffinityTerm
@@ -1024,6 +1028,8 @@ spec:
                                         weight associated with matching the corresponding podAffinityTerm,
                                         in the range 1-100.
                                       format: int32
+                                      maximum: 2147483647
+                                      minimum: -2147483648
                                       type: integer
                                   required:
                                   - podAffinityTerm
@@ -1650,6 +1656,8 @@ spec:
                                 to topologies that satisfy it.
                                 It's a required field. Default value is 1 and 0 is not allowed.
                               format: int32
+                              maximum: 2147483647
+                              minimum: -2147483648
                               type: integer
                             minDomains:
                               description: |-
@@ -1673,6 +1681,8 @@ spec:
                                 because computed skew will be 3(3 - 0) if new Pod is scheduled to any of the three zones,
                                 it will violate MaxSkew.
                               format: int32
+                              maximum: 2147483647
+                              minimum: -2147483648
                               type: integer
                             nodeAffinityPolicy:
                               description: |-
@@ -1841,6 +1851,8 @@ spec:
                                     Examples: For volume /dev/sda1, you specify the partition as "1".
                                     Similarly, the volume partition for /dev/sda is "0" (or you can leave the property empty).
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 readOnly:
                                   description: |-
@@ -2030,6 +2042,8 @@ spec:
                                     This might be in conflict with other options that affect the file
                                     mode, like fsGroup, and the result can be other mode bits set.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 defaultUser:
                                   description: |-
@@ -2063,6 +2077,8 @@ spec:
                                           This might be in conflict with other options that affect the file
                                           mode, like fsGroup, and the result can be other mode bits set.
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       path:
                                         description: |-
@@ -2164,6 +2180,8 @@ spec:
                                     This might be in conflict with other options that affect the file
                                     mode, like fsGroup, and the result can be other mode bits set.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 defaultUser:
                                   description: |-
@@ -2207,6 +2225,8 @@ spec:
                                           This might be in conflict with other options that affect the file
                                           mode, like fsGroup, and the result can be other mode bits set.
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       path:
                                         description: 'Required: Path is  the relative
@@ -2276,6 +2296,8 @@ spec:
                                     This field has no effect on Windows.
                                     This field is alpha and requires EmptyDirVolumeMode featuregate to be enabled.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 sizeLimit:
                                   anyOf:
@@ -2347,6 +2369,23 @@ spec:
                                         May contain labels and annotations that will be copied into the PVC
                                         when creating it. No other fields are allowed and will be rejected during
                                         validation.
+                                      properties:
+                                        annotations:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                        finalizers:
+                                          items:
+                                            type: string
+                                          type: array
+                                        labels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                        name:
+                                          type: string
+                                        namespace:
+                                          type: string
                                       type: object
                                     spec:
                                       description: |-
@@ -2570,6 +2609,8 @@ spec:
                                 lun:
                                   description: 'lun is Optional: FC target lun number'
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 readOnly:
                                   description: |-
@@ -2679,6 +2720,8 @@ spec:
                                     Similarly, the volume partition for /dev/sda is "0" (or you can leave the property empty).
                                     More info: https://kubernetes.io/docs/concepts/storage/volumes#gcepersistentdisk
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 pdName:
                                   description: |-
@@ -2839,6 +2882,8 @@ spec:
                                 lun:
                                   description: lun represents iSCSI Target Lun number.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 portals:
                                   description: |-
@@ -2983,6 +3028,8 @@ spec:
                                     This might be in conflict with other options that affect the file
                                     mode, like fsGroup, and the result can be other mode bits set.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 defaultUser:
                                   description: |-
@@ -3130,6 +3177,8 @@ spec:
                                                     This might be in conflict with other options that affect the file
                                                     mode, like fsGroup, and the result can be other mode bits set.
                                                   format: int32
+                                                  maximum: 2147483647
+                                                  minimum: -2147483648
                                                   type: integer
                                                 path:
                                                   description: |-
@@ -3207,6 +3256,8 @@ spec:
                                                     This might be in conflict with other options that affect the file
                                                     mode, like fsGroup, and the result can be other mode bits set.
                                                   format: int32
+                                                  maximum: 2147483647
+                                                  minimum: -2147483648
                                                   type: integer
                                                 path:
                                                   description: 'Required: Path is  the
@@ -3353,6 +3404,8 @@ spec:
                                               `kubernetes.io` signers will never issue certificates with a lifetime
                                               longer than 24 hours.
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           signerName:
                                             description: Kubelet's generated CSRs
@@ -3416,6 +3469,8 @@ spec:
                                                     This might be in conflict with other options that affect the file
                                                     mode, like fsGroup, and the result can be other mode bits set.
                                                   format: int32
+                                                  maximum: 2147483647
+                                                  minimum: -2147483648
                                                   type: integer
                                                 path:
                                                   description: |-
@@ -3690,6 +3745,8 @@ spec:
                                     This might be in conflict with other options that affect the file
                                     mode, like fsGroup, and the result can be other mode bits set.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 defaultUser:
                                   description: |-
@@ -3723,6 +3780,8 @@ spec:
                                           This might be in conflict with other options that affect the file
                                           mode, like fsGroup, and the result can be other mode bits set.
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       path:
                                         description: |-
@@ -3836,12 +3895,6 @@ spec:
                         x-kubernetes-list-type: atomic
                     type: object
                 type: object
-                x-kubernetes-validations:
-                - message: 'namespace is immutable: to move an operator, delete this
-                    object with uninstall: KeepData and create it again'
-                  rule: 'has(dyn(self).dependencies) || (has(self.__namespace__) ?
-                    self.__namespace__ : "") == (has(oldSelf.__namespace__) ? oldSelf.__namespace__
-                    : "")'
               installationName:
                 description: |-
                   The name that objects, the field manager and stored releases go by. The
@@ -4121,6 +4174,8 @@ spec:
                         description: Which of Waybill's rules it was rendered by.
                           It is absent for the first.
                         format: int32
+                        maximum: 2147483647
+                        minimum: -2147483648
                         type: integer
                       scope:
                         description: |-
@@ -4176,6 +4231,8 @@ spec:
                   format:
                     description: The version of this record's format.
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   objects:
                     description: The objects.
@@ -4281,6 +4338,8 @@ spec:
                             description: Which of Waybill's rules it was rendered
                               by. It is absent for the first.
                             format: int32
+                            maximum: 2147483647
+                            minimum: -2147483648
                             type: integer
                           scope:
                             description: |-
@@ -4448,6 +4507,17 @@ spec:
         x-kubernetes-validations:
         - message: the name may have at most 63 characters
           rule: self.metadata.name.size() <= 63
+        - fieldPath: .spec.install.namespace
+          message: 'namespace is immutable, but for naming the one in use: to move
+            an operator, delete this object with uninstall: KeepData and create it
+            again'
+          rule: '(has(self.spec.install.__namespace__) ? self.spec.install.__namespace__
+            : "") == (has(oldSelf.spec.install.__namespace__) ? oldSelf.spec.install.__namespace__
+            : "") || [(has(self.spec.install.__namespace__) ? self.spec.install.__namespace__
+            : ""), (has(oldSelf.spec.install.__namespace__) ? oldSelf.spec.install.__namespace__
+            : "")].all(n, n == "" || has(oldSelf.status.installed) && n == oldSelf.status.installed.__namespace__
+            || has(oldSelf.status.inventory) && has(oldSelf.status.inventory.target)
+            && n == oldSelf.status.inventory.target.__namespace__)'
     served: true
     storage: true
     subresources:

@@ -176,6 +176,8 @@ spec:
               bundles:
                 description: The number of bundles.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               conditions:
                 description: Ready, and Stalled while it is True.
@@ -252,6 +254,8 @@ spec:
               packages:
                 description: The number of packages.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               problems:
                 description: Faults in the content, each of which affects only its

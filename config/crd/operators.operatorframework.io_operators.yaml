@@ -269,8 +269,8 @@ spec:
                     type: string
                   tenantRoles:
                     description: |-
-                      Adds the operator's APIs to the cluster's admin, edit and view roles. The
-                      default is true, but an installation that was made without them stays so.
+                      Adds the operator's APIs to the cluster's admin, edit and view roles. The default is
+                      true, but false for an installation from before this field.
                     type: boolean
                   timeout:
                     default: 10m
@@ -404,6 +404,8 @@ spec:
                                         the corresponding nodeSelectorTerm, in the
                                         range 1-100.
                                       format: int32
+                                      maximum: 2147483647
+                                      minimum: -2147483648
                                       type: integer
                                   required:
                                   - preference
@@ -687,6 +689,8 @@ spec:
                                         weight associated with matching the corresponding podAffinityTerm,
                                         in the range 1-100.
                                       format: int32
+                                      maximum: 2147483647
+                                      minimum: -2147483648
                                       type: integer
                                   required:
                                   - podAffinityTerm
@@ -1047,6 +1051,8 @@ spec:
                                         weight associated with matching the corresponding podAffinityTerm,
                                         in the range 1-100.
                                       format: int32
+                                      maximum: 2147483647
+                                      minimum: -2147483648
                                       type: integer
                                   required:
                                   - podAffinityTerm
@@ -1673,6 +1679,8 @@ spec:
                                 to topologies that satisfy it.
                                 It's a required field. Default value is 1 and 0 is not allowed.
                               format: int32
+                              maximum: 2147483647
+                              minimum: -2147483648
                               type: integer
                             minDomains:
                               description: |-
@@ -1696,6 +1704,8 @@ spec:
                                 because computed skew will be 3(3 - 0) if new Pod is scheduled to any of the three zones,
                                 it will violate MaxSkew.
                               format: int32
+                              maximum: 2147483647
+                              minimum: -2147483648
                               type: integer
                             nodeAffinityPolicy:
                               description: |-
@@ -1864,6 +1874,8 @@ spec:
                                     Examples: For volume /dev/sda1, you specify the partition as "1".
                                     Similarly, the volume partition for /dev/sda is "0" (or you can leave the property empty).
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 readOnly:
                                   description: |-
@@ -2053,6 +2065,8 @@ spec:
                                     This might be in conflict with other options that affect the file
                                     mode, like fsGroup, and the result can be other mode bits set.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 defaultUser:
                                   description: |-
@@ -2086,6 +2100,8 @@ spec:
                                           This might be in conflict with other options that affect the file
                                           mode, like fsGroup, and the result can be other mode bits set.
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       path:
                                         description: |-
@@ -2187,6 +2203,8 @@ spec:
                                     This might be in conflict with other options that affect the file
                                     mode, like fsGroup, and the result can be other mode bits set.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 defaultUser:
                                   description: |-
@@ -2230,6 +2248,8 @@ spec:
                                           This might be in conflict with other options that affect the file
                                           mode, like fsGroup, and the result can be other mode bits set.
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       path:
                                         description: 'Required: Path is  the relative
@@ -2299,6 +2319,8 @@ spec:
                                     This field has no effect on Windows.
                                     This field is alpha and requires EmptyDirVolumeMode featuregate to be enabled.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 sizeLimit:
                                   anyOf:
@@ -2370,6 +2392,23 @@ spec:
                                         May contain labels and annotations that will be copied into the PVC
                                         when creating it. No other fields are allowed and will be rejected during
                                         validation.
+                                      properties:
+                                        annotations:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                        finalizers:
+                                          items:
+                                            type: string
+                                          type: array
+                                        labels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                        name:
+                                          type: string
+                                        namespace:
+                                          type: string
                                       type: object
                                     spec:
                                       description: |-
@@ -2593,6 +2632,8 @@ spec:
                                 lun:
                                   description: 'lun is Optional: FC target lun number'
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 readOnly:
                                   description: |-
@@ -2702,6 +2743,8 @@ spec:
                                     Similarly, the volume partition for /dev/sda is "0" (or you can leave the property empty).
                                     More info: https://kubernetes.io/docs/concepts/storage/volumes#gcepersistentdisk
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 pdName:
                                   description: |-
@@ -2862,6 +2905,8 @@ spec:
                                 lun:
                                   description: lun represents iSCSI Target Lun number.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 portals:
                                   description: |-
@@ -3006,6 +3051,8 @@ spec:
                                     This might be in conflict with other options that affect the file
                                     mode, like fsGroup, and the result can be other mode bits set.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 defaultUser:
                                   description: |-
@@ -3153,6 +3200,8 @@ spec:
                                                     This might be in conflict with other options that affect the file
                                                     mode, like fsGroup, and the result can be other mode bits set.
                                                   format: int32
+                                                  maximum: 2147483647
+                                                  minimum: -2147483648
                                                   type: integer
                                                 path:
                                                   description: |-
@@ -3230,6 +3279,8 @@ spec:
                                                     This might be in conflict with other options that affect the file
                                                     mode, like fsGroup, and the result can be other mode bits set.
                                                   format: int32
+                                                  maximum: 2147483647
+                                                  minimum: -2147483648
                                                   type: integer
                                                 path:
                                                   description: 'Required: Path is  the
@@ -3376,6 +3427,8 @@ spec:
                                               `kubernetes.io` signers will never issue certificates with a lifetime
                                               longer than 24 hours.
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           signerName:
                                             description: Kubelet's generated CSRs
@@ -3439,6 +3492,8 @@ spec:
                                                     This might be in conflict with other options that affect the file
                                                     mode, like fsGroup, and the result can be other mode bits set.
                                                   format: int32
+                                                  maximum: 2147483647
+                                                  minimum: -2147483648
                                                   type: integer
                                                 path:
                                                   description: |-
@@ -3713,6 +3768,8 @@ spec:
                                     This might be in conflict with other options that affect the file
                                     mode, like fsGroup, and the result can be other mode bits set.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 defaultUser:
                                   description: |-
@@ -3746,6 +3803,8 @@ spec:
                                           This might be in conflict with other options that affect the file
                                           mode, like fsGroup, and the result can be other mode bits set.
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       path:
                                         description: |-
@@ -3859,12 +3918,6 @@ spec:
                         x-kubernetes-list-type: atomic
                     type: object
                 type: object
-                x-kubernetes-validations:
-                - message: 'namespace is immutable: to move an operator, delete this
-                    object with uninstall: KeepData and create it again'
-                  rule: 'has(dyn(self).dependencies) || (has(self.__namespace__) ?
-                    self.__namespace__ : "") == (has(oldSelf.__namespace__) ? oldSelf.__namespace__
-                    : "")'
               packageName:
                 description: The package to install, as the catalog names it. Immutable.
                 maxLength: 253

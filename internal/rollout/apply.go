@@ -27,12 +27,12 @@ type Wait struct {
 // Apply writes, phase by phase, those of the manifest's objects that the
 // inventory lists and that are not in sync. It notes each write in the
 // inventory, also when it goes on to fail. The error is background.ErrRunning while a CRD is being checked.
-func (e *Engine) Apply(ctx context.Context, jobs *background.Scope, m *Manifest, bd *v1alpha1.BundleDeployment, repaired func(Repair)) (Wait, error) {
+func (e *Engine) Apply(ctx context.Context, jobs *background.Scope, m *Manifest, bd *v1alpha1.BundleDeployment, notify Notify) (Wait, error) {
 	inventory := bd.Status.Inventory
 	a := &application{
 		Engine: e, jobs: jobs, Manifest: m, writer: e.writerFor(m), inventory: inventory,
 		crdSafety: bd.Spec.Upgrade.CRDSafety, record: recordOf(bd, m.Release),
-		ignoreDrift: bd.Spec.Install.IgnoreDrift, repaired: repaired, certificates: map[string]certs.State{},
+		ignoreDrift: bd.Spec.Install.IgnoreDrift, notify: notify, certificates: map[string]certs.State{},
 	}
 	pending := a.pending(ctx)
 	if err := a.awaitNamespace(ctx, pending); err != nil {
@@ -77,7 +77,7 @@ type application struct {
 	crdSafety    v1alpha1.Enforcement
 	record       *release.Record
 	ignoreDrift  []v1alpha1.IgnoredFields
-	repaired     func(Repair)
+	notify       Notify
 	certificates map[string]certs.State
 	wait         Wait
 	gateErr      error
@@ -97,7 +97,7 @@ type write struct {
 	// These are what the write leaves to others: the keys of a Secret or a ConfigMap, and paths of install.ignoreDrift.
 	yielded, ignored []string
 	// drift is what others had changed of ours, if anything.
-	drift *Repair
+	drift *drift
 }
 
 func (a *application) pending(ctx context.Context) []*write {
@@ -139,7 +139,7 @@ func (a *application) prepare(ctx context.Context, pending []*write) error {
 	}
 	for _, w := range pending {
 		if w.issues != nil {
-			w.drift = repairOf(w.key, w.existing)
+			w.drift = driftOf(w.key, w.existing)
 			a.sent(w)
 		}
 	}
@@ -181,7 +181,7 @@ func (a *application) sent(w *write) {
 	}
 	if w.repair && w.drift != nil {
 		a.repairs.note(a.Owner, *w.drift, a.clock.Now())
-		a.repaired(*w.drift)
+		a.notify(v1alpha1.ReasonDriftRepaired, w.key, w.drift.String())
 	}
 }
 

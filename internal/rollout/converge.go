@@ -82,7 +82,7 @@ func (a *application) adopts(w *write, existing *live.Object) bool {
 
 // applyUnread creates an object, or applies a CRD.
 func (a *application) applyUnread(ctx context.Context, w *write, body *unstructured.Unstructured) (*live.Object, error) {
-	w.yielded, w.ignored, w.drift = nil, nil, repairOf(w.key, w.existing)
+	w.yielded, w.ignored, w.drift = nil, nil, driftOf(w.key, w.existing)
 	switch {
 	case w.key.GroupKind == live.CRD:
 		return a.applyCRD(ctx, w, body)
@@ -159,7 +159,7 @@ func (a *application) compare(ctx context.Context, w *write, current, body *unst
 	})
 	w.drift = nil
 	if changes, writers := c.Changes(); changes {
-		w.drift = &Repair{Key: w.key, Writers: writers}
+		w.drift = &drift{Key: w.key, Writers: writers}
 	}
 	annotateOwnItems(c, ownItems)
 	return c, nil

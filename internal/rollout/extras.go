@@ -78,7 +78,7 @@ func (a *application) dropConflicting(ctx context.Context, w *write, c *fields.C
 		return rejection
 	}
 	c.Drop(conflicting)
-	w.drift = cmp.Or(w.drift, &Repair{Key: w.key})
+	w.drift = cmp.Or(w.drift, &drift{Key: w.key})
 	for _, extra := range conflicting {
 		w.drift.Writers = append(w.drift.Writers, extra.Managers...)
 	}

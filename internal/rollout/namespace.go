@@ -72,7 +72,7 @@ func (a *application) applyNamespace(ctx context.Context, w *write) error {
 		return fault.API(err, "labelling namespace %s", w.key.Name)
 	}
 	w.entry.Fields = written.Claim(a.Owner).Fields
-	w.drift = repairOf(w.key, w.existing)
+	w.drift = driftOf(w.key, w.existing)
 	a.sent(w)
 	return nil
 }

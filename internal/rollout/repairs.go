@@ -12,15 +12,15 @@ import (
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
-// Repair is the undoing of someone else's change to an object.
-type Repair struct {
+// drift is someone else's change to an object, which a repair undoes.
+type drift struct {
 	live.Key
 	Deleted bool
 	// Writers are the field managers that made the change. Whoever only removes something leaves no name.
 	Writers []string
 }
 
-func (r Repair) String() string {
+func (r drift) String() string {
 	switch {
 	case r.Deleted:
 		return fmt.Sprintf("%s was deleted, and has been created again", r.Key)
@@ -30,13 +30,13 @@ func (r Repair) String() string {
 	return fmt.Sprintf("%s was changed by %s, and has been restored", r.Key, strings.Join(r.Writers, " and "))
 }
 
-// repairOf is for an object of which only the summary was read. existing may be nil.
-func repairOf(key live.Key, existing *live.Object) *Repair {
-	repair := &Repair{Key: key, Deleted: existing == nil}
+// driftOf is for an object of which only the summary was read. existing may be nil.
+func driftOf(key live.Key, existing *live.Object) *drift {
+	found := &drift{Key: key, Deleted: existing == nil}
 	if existing != nil && existing.WrittenSinceApplied {
-		repair.Writers = []string{existing.LastWriter}
+		found.Writers = []string{existing.LastWriter}
 	}
-	return repair
+	return found
 }
 
 // An object that keeps drifting is being fought over. After freeRepairs in a
@@ -66,8 +66,8 @@ func (r *repairs) allowed(owner string, key live.Key, now time.Time) bool {
 	return !now.Before(r.byOwner[owner][key].next)
 }
 
-func (r *repairs) note(owner string, repair Repair, now time.Time) {
-	key := repair.Key
+func (r *repairs) note(owner string, found drift, now time.Time) {
+	key := found.Key
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.byOwner[owner][key]
@@ -79,7 +79,7 @@ func (r *repairs) note(owner string, repair Repair, now time.Time) {
 	if s.count >= freeRepairs {
 		s.next = now.Add(min(time.Second<<min(s.count-freeRepairs, 16), longestPause))
 	}
-	s.rival = cmp.Or(strings.Join(repair.Writers, " and "), s.rival)
+	s.rival = cmp.Or(strings.Join(found.Writers, " and "), s.rival)
 	if r.byOwner == nil {
 		r.byOwner = map[string]map[live.Key]streak{}
 	}

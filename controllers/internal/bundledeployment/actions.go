@@ -159,7 +159,7 @@ func (c *reconciliation) apply(ctx context.Context) release.Result {
 		}
 		refusal = err
 	}
-	wait, err := c.Engine.Apply(ctx, c.scope, m, c.bd, c.reportRepair)
+	wait, err := c.Engine.Apply(ctx, c.scope, m, c.bd, c.notifier(ctx, release.Apply))
 	if err == nil && refusal != nil {
 		c.observeObjects(ctx)
 		if c.facts.Objects.NeedWrites() {

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/printable"
@@ -18,6 +16,7 @@ import (
 const (
 	keptPrefix      = "data is kept: "
 	notStoredPrefix = "the release is not stored whole: "
+	liftedPrefix    = "a webhook is lifted: "
 	addedPrefix     = "more runs than the bundle has: "
 	ignorePrefix    = "install.ignoreDrift: "
 )
@@ -45,7 +44,7 @@ func (c *reconciliation) warnOfKept(ctx context.Context, inventory *v1alpha1.Inv
 		messages = append(messages, kept.Message)
 		warning := printable.Findings([]string{keptPrefix + kept.Message})[0]
 		if c.facts.Mode == release.Uninstalling && !slices.Contains(c.bd.Status.Warnings, warning) {
-			c.tellOf(kept.Key, corev1.EventTypeNormal, v1alpha1.ReasonDataKept, v1alpha1.ReasonUninstalling, warning)
+			c.notifier(ctx, release.Uninstall)(v1alpha1.ReasonDataKept, kept.Key, warning)
 		}
 	}
 	c.setWarnings(keptPrefix, messages)
