@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,8 +18,15 @@ import (
 	"github.com/waybill-dev/waybill/internal/plan"
 )
 
-// acceptedKey holds a list of Workloads as JSON, the latest first.
-const acceptedKey = "accepted.json"
+// The keys of the controller's copy.
+const (
+	// acceptedKey holds a list of Workloads as JSON, the latest first.
+	acceptedKey = "accepted.json"
+	formatKey   = "format"
+)
+
+// format is the version of the copy's format.
+const format = 1
 
 // Reading is the two ConfigMaps. Either is nil if it does not exist.
 type Reading struct {
@@ -30,8 +38,23 @@ func Read(ctx context.Context, reader client.Reader, namespace string) (r Readin
 	if r.Accepted, err = get(ctx, reader, namespace, v1alpha1.AcceptedDefaultsConfigMap); err != nil {
 		return r, err
 	}
+	if err := r.checkFormat(); err != nil {
+		return r, err
+	}
 	r.Written, err = get(ctx, reader, namespace, v1alpha1.DefaultsConfigMap)
 	return r, err
+}
+
+// checkFormat fails for a copy that must be neither believed nor replaced.
+func (r Reading) checkFormat() error {
+	if r.Accepted == nil {
+		return nil
+	}
+	if found, err := strconv.Atoi(r.Accepted.Data[formatKey]); err == nil && found > format {
+		return fault.Permanent(v1alpha1.ReasonUnknownFormat,
+			"its copy in ConfigMap %s has format %d, which a later release of Waybill wrote. Run that release, or delete the copy", v1alpha1.AcceptedDefaultsConfigMap, found)
+	}
+	return nil
 }
 
 func get(ctx context.Context, reader client.Reader, namespace, name string) (*corev1.ConfigMap, error) {
@@ -91,10 +114,10 @@ func content(configMap *corev1.ConfigMap) (*v1alpha1.Workloads, error) {
 	return workloads, nil
 }
 
-// Stored returns what the controller's copy holds. One that is damaged holds nothing.
+// Stored returns what the controller's copy holds. One that is damaged, or in a later format, holds nothing.
 func (r Reading) Stored() plan.Defaults {
 	var all []*v1alpha1.Workloads
-	if r.Accepted == nil || json.Unmarshal([]byte(r.Accepted.Data[acceptedKey]), &all) != nil || len(all) == 0 {
+	if r.Accepted == nil || r.checkFormat() != nil || json.Unmarshal([]byte(r.Accepted.Data[acceptedKey]), &all) != nil || len(all) == 0 {
 		return plan.Defaults{}
 	}
 	return plan.Defaults{Latest: all[0], Earlier: all[1:]}
@@ -103,5 +126,5 @@ func (r Reading) Stored() plan.Defaults {
 // ToStore returns the data of a copy that holds d.
 func ToStore(d plan.Defaults) map[string]string {
 	data, _ := json.Marshal(append([]*v1alpha1.Workloads{d.Latest}, d.Earlier...)) // They were decoded from JSON.
-	return map[string]string{acceptedKey: string(data)}
+	return map[string]string{formatKey: strconv.Itoa(format), acceptedKey: string(data)}
 }

@@ -69,6 +69,8 @@ func TestBadTextIsExplainedWithoutItsValues(t *testing.T) {
 		"tolerations: [{effect: hunter2}]":                       "NoSchedule",
 		"replicas: -1":                                           "greater than or equal to 0",
 		"resources: {limits: {memory: hunter2}}":                 "must be a quantity",
+		"resources:\n  limits:\n    memory:\n":                   "resources.limits.memory: Required",
+		"resources: {requests: {cpu: null}}":                     "resources.requests.cpu: Required",
 		"nodeSelector: {a:hunter2}":                              "nodeSelector: Invalid value",
 		"---\n---\nreplicas: 1\nreplicas: 2":                     "line 4 repeats a key of line 3",
 		"replicas: 1\n---\nreplicas: 2":                          "2 documents",
@@ -119,4 +121,15 @@ func TestReadings(t *testing.T) {
 		assert.Equal(t, c.unknown, got.Unknown, name)
 	}
 	assert.Equal(t, []*v1alpha1.Workloads{class("old")}, Reading{good, stored}.Defaults(plan.Defaults{}, nil).Earlier)
+}
+
+func TestCopyInALaterFormatIsNotBelieved(t *testing.T) {
+	reading := Reading{Accepted: &corev1.ConfigMap{Data: ToStore(plan.Defaults{Latest: &v1alpha1.Workloads{PriorityClassName: "old"}})}}
+	require.Equal(t, "1", reading.Accepted.Data[formatKey])
+	require.NoError(t, reading.checkFormat())
+
+	reading.Accepted.Data[formatKey] = "2"
+	got := reading.Defaults(plan.Defaults{}, reading.checkFormat())
+	assert.True(t, got.Unknown)
+	assert.Contains(t, got.Problem, "a later release")
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/config"
+	"github.com/waybill-dev/waybill/internal/yamldoc"
 )
 
 // maxSize bounds the defaults as JSON. Every BundleDeployment holds them several times.
@@ -35,6 +36,9 @@ const maxSize = 32 << 10
 func Parse(text []byte) (*v1alpha1.Workloads, error) {
 	data, err := bundle.WorkloadsJSON(text)
 	if err != nil {
+		return nil, err
+	}
+	if err := checkAmounts(text); err != nil {
 		return nil, err
 	}
 	if len(data) > maxSize {
@@ -61,6 +65,27 @@ func Parse(text []byte) (*v1alpha1.Workloads, error) {
 		return nil, err
 	}
 	return workloads, firstOf(append(validateKeys(workloads), validateTolerations(workloads.Tolerations)...))
+}
+
+// checkAmounts finds a resource with no amount, as a template leaves it when a variable
+// is unset. That would be read as 0, and so lift the limit that each bundle has set.
+func checkAmounts(text []byte) error {
+	document, err := yamldoc.ReadSingle(text)
+	if err != nil {
+		return err
+	}
+	settings, _ := document.(map[string]any)
+	resources, _ := settings["resources"].(map[string]any)
+	var problems field.ErrorList
+	for _, part := range []string{"limits", "requests"} {
+		amounts, _ := resources[part].(map[string]any)
+		for name, amount := range amounts {
+			if amount == nil {
+				problems = append(problems, field.Required(field.NewPath("resources", part, name), "give it a quantity such as 100m or 64Mi, or remove it"))
+			}
+		}
+	}
+	return firstOf(problems)
 }
 
 // validateKeys finds a slip such as {disk:ssd}, which is one key with no value, and fits the schema.
