@@ -5,10 +5,8 @@ package observe
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/blang/semver/v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -27,7 +25,7 @@ func World(ctx context.Context, cluster *live.Cluster, index plan.Index, now tim
 	return plan.World{
 		Index: index, KubeVersion: kubeVersion, Now: now,
 		Err:      func() error { return fault.API(failed, "looking up what it serves") },
-		Recorded: func(op *v1alpha1.Operator) (*release.Record, error) { return recorded(ctx, cluster, op) },
+		Recorded: func(op *v1alpha1.Operator) ([]*release.Record, error) { return recorded(ctx, cluster, op) },
 		Serves: func(api catalog.API) bool {
 			// An error must not pass for "not served", which would install a provider.
 			kind, err := cluster.Kind(ctx, schema.GroupVersionKind(api))
@@ -55,9 +53,9 @@ func servedAlone(index plan.Index, kind *live.Kind) bool {
 	return !kind.Provider.Managed
 }
 
-// recorded returns what the cluster's objects record of op's package, or nil.
-// The first kind that has a record decides, by its highest version.
-func recorded(ctx context.Context, cluster *live.Cluster, op *v1alpha1.Operator) (*release.Record, error) {
+// recorded returns what the cluster's objects record of op's package.
+// Only the first kind that has a record counts.
+func recorded(ctx context.Context, cluster *live.Cluster, op *v1alpha1.Operator) ([]*release.Record, error) {
 	pkg := op.Spec.PackageName
 	// Whoever may write in some other namespace must have no say in what is installed.
 	trusted := []string{"", op.Spec.Install.Namespace, pkg + "-system"}
@@ -75,17 +73,8 @@ func recorded(ctx context.Context, cluster *live.Cluster, op *v1alpha1.Operator)
 			}
 		}
 		if len(records) > 0 {
-			return slices.MaxFunc(records, compareRecords), nil
+			return records, nil
 		}
 	}
 	return nil, nil
-}
-
-func compareRecords(a, b *release.Record) int {
-	x, _ := semver.Parse(a.Version)
-	y, _ := semver.Parse(b.Version)
-	if order := catalog.Compare(x, y); order != 0 {
-		return order
-	}
-	return strings.Compare(a.String(), b.String())
 }

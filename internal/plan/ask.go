@@ -53,5 +53,11 @@ func (p *planner) missesContent(d *Decision) bool {
 		return false
 	}
 	target, err := semver.Parse(r.Version)
-	return err == nil && catalog.Compare(approved, target) > 0
+	if err != nil {
+		return false
+	}
+	// A rebuild such as 1.0.1-1 may replace the target, though its number is lower.
+	rebuild := approved.FinalizeVersion() == target.FinalizeVersion() && !p.base().hasVersion(approved) &&
+		p.listed(r.Catalog, p.op.Spec.PackageName, approved.String()) == nil
+	return catalog.Compare(approved, target) > 0 || rebuild
 }

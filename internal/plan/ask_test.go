@@ -31,6 +31,7 @@ func TestCatalogIsAskedBeforeAVerdict(t *testing.T) {
 		"a channel":          {func(s *spec) { s.Channel = "fast" }, true, v1alpha1.ReasonChannelNotFound},
 		"a dependency":       {func(s *spec) { s.Version = "1.5.0" }, true, v1alpha1.ReasonDependencyUnsatisfiable},
 		"an approval":        {func(s *spec) { s.Upgrade.ApprovedVersion = "v2.0.0" }, true, v1alpha1.ReasonResolved},
+		"a rebuild":          {func(s *spec) { s.Upgrade.ApprovedVersion = "1.0.0-1" }, true, v1alpha1.ReasonResolved},
 		"an old approval":    {func(s *spec) { s.Upgrade.ApprovedVersion = "0.9.0" }, false, v1alpha1.ReasonResolved},
 		"what it has":        {func(s *spec) { s.Version = "1.x" }, false, v1alpha1.ReasonResolved},
 		"what none can have": {func(s *spec) { s.Version = "latest" }, false, v1alpha1.ReasonInvalidSpec},

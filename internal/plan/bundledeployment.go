@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/blang/semver/v4"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -35,7 +36,11 @@ func (b *placement) same(other *placement) bool {
 }
 
 func (b *placement) hasVersionOf(choice resolver.Choice) bool {
-	return b != nil && catalog.Compare(b.Bundle.Version, choice.Bundle.Version) == 0
+	return b != nil && b.hasVersion(choice.Bundle.Version)
+}
+
+func (b *placement) hasVersion(version semver.Version) bool {
+	return b != nil && catalog.Compare(b.Bundle.Version, version) == 0
 }
 
 func (w *World) placed(choice resolver.Choice) *placement {

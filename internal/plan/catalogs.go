@@ -72,6 +72,17 @@ func (w *World) listed(catalogName, pkg, version string) *catalog.Bundle {
 	return nil
 }
 
+// channelsIn returns the channels that the named catalogs have for the Operator's package.
+func (p *planner) channelsIn(names ...string) []*catalog.Channel {
+	var channels []*catalog.Channel
+	for _, name := range names {
+		if c := p.catalog(name); c != nil && c.Index != nil && c.Index.Package(p.op.Spec.PackageName) != nil {
+			channels = append(channels, c.Index.Package(p.op.Spec.PackageName).Channels...)
+		}
+	}
+	return channels
+}
+
 // SourceOf says where a chosen bundle is fetched from.
 func (w *World) SourceOf(choice resolver.Choice) v1alpha1.BundleSource {
 	b := choice.Bundle

@@ -36,8 +36,8 @@ type fixture struct {
 	tags map[string]string
 	// names maps digests back to the names of content.
 	names map[string]string
-	// record is what the cluster's objects say.
-	record *release.Record
+	// record is what the cluster's objects say, and retired is what one of them says that a later version no longer shipped.
+	record, retired *release.Record
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -45,8 +45,10 @@ func newFixture(t *testing.T) *fixture {
 	s.op = &v1alpha1.Operator{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "a", Generation: 1}, Spec: v1alpha1.OperatorSpec{PackageName: "a"}}
 	s.world = World{
 		Index: NewIndex(nil, nil), Now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC),
-		Recorded: func(*v1alpha1.Operator) (*release.Record, error) { return s.record, nil },
-		Serves:   func(catalog.API) bool { return false },
+		Recorded: func(*v1alpha1.Operator) ([]*release.Record, error) {
+			return slices.DeleteFunc([]*release.Record{s.retired, s.record}, func(r *release.Record) bool { return r == nil }), nil
+		},
+		Serves: func(catalog.API) bool { return false },
 		Digest: func(source v1alpha1.BundleSource) (string, error) {
 			switch content := cmp.Or(s.tags[source.Location()], source.Location()); content {
 			case "slow":

@@ -97,7 +97,7 @@ func (n *neighbours) predict(op *v1alpha1.Operator, other *resolver.Operator) {
 	if err != nil || other.Unsettled {
 		return
 	}
-	if stop := stopover(op, nil); stop != "" {
+	if stop := stopover(op); stop != "" {
 		request.Version, _ = resolver.ParseRange(stop)
 	}
 	request.RequireDependencies, request.Cluster = false, bare{n}

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
+	"github.com/waybill-dev/waybill/catalog"
 	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/resolver"
 )
@@ -18,16 +21,18 @@ const recordCheck = 10 * time.Second
 
 // findRecord notes where an Operator with nothing installed stands: at the version
 // that the cluster's objects recorded when its BundleDeployment was made.
-func (p *planner) findRecord() (err error) {
+func (p *planner) findRecord() error {
 	switch {
 	case p.installed != nil:
 		return nil
 	case p.bd != nil:
 		p.record = release.ParseRecord(p.bd.Annotations[v1alpha1.ResumedAnnotation])
 	case p.Recorded != nil:
-		if p.record, err = p.Recorded(p.op); err != nil {
+		records, err := p.Recorded(p.op)
+		if err != nil {
 			return &resolver.Failure{Reason: v1alpha1.ReasonAPIError, Waiting: true, Message: err.Error()}
 		}
+		p.record = p.newest(records)
 	}
 	if p.record == nil {
 		return nil
@@ -44,6 +49,37 @@ func (p *planner) findRecord() (err error) {
 		p.origin = &v1alpha1.Origin{Catalog: p.resumed.Catalog, Selector: metav1.FormatLabelSelector(nil)}
 	}
 	return nil
+}
+
+// newest returns the record of the newest bundle, or nil if there is none. The edges of the
+// catalogs that the records name decide. Where those are gone, any selected one may be their successor.
+func (p *planner) newest(records []*release.Record) *release.Record {
+	if len(records) == 0 {
+		return nil
+	}
+	var catalogs []string
+	var known []*catalog.Bundle
+	bundles := map[*release.Record]*catalog.Bundle{}
+	for _, record := range records {
+		if b := restored(&record.BundleFacts, v1alpha1.BundleSource{}); b != nil {
+			bundles[record] = b.Bundle
+			known = append(known, b.Bundle)
+		}
+		if len(p.channelsIn(record.Catalog)) > 0 && !slices.Contains(catalogs, record.Catalog) {
+			catalogs = append(catalogs, record.Catalog)
+		}
+	}
+	if len(catalogs) == 0 {
+		for _, c := range p.request.Catalogs {
+			catalogs = append(catalogs, c.Name)
+		}
+	}
+	order := catalog.OrderOf(p.channelsIn(catalogs...), known...)
+	if len(known) > 0 {
+		last := slices.MaxFunc(known, order.Compare)
+		records = slices.DeleteFunc(slices.Clone(records), func(r *release.Record) bool { return bundles[r] == nil || order.Compare(bundles[r], last) < 0 })
+	}
+	return slices.MaxFunc(records, func(a, b *release.Record) int { return strings.Compare(a.String(), b.String()) })
 }
 
 // base is the bundle that the data last saw, or nil for a first install.

@@ -85,3 +85,40 @@ func TestResumedDependencyReachesTheVersionThatItWasChosenIn(t *testing.T) {
 	s.finish()
 	assert.Equal(t, []string{"2.0.0", "3.0.0"}, s.decide().Resolution.Path)
 }
+
+func TestRecordsThatDisagreeGoByEdges(t *testing.T) {
+	for name, c := range map[string]struct {
+		catalog         string
+		bundles         []string
+		retired, record string
+	}{
+		"by number":            {"main", []string{"1.9.0", "1.10.0"}, "1.9.0", "1.10.0"},
+		"a rebuild":            {"main", []string{"1.0.1", "1.0.1-1 <1.0.1"}, "1.0.1", "1.0.1-1"},
+		"a prerelease":         {"main", []string{"1.0.1-1", "1.0.1 <1.0.1-1"}, "1.0.1-1", "1.0.1"},
+		"the older is pruned":  {"main", []string{"1.0.1-1 <1.0.1"}, "1.0.1", "1.0.1-1"},
+		"in a renamed catalog": {"renamed", []string{"1.0.1", "1.0.1-1 <1.0.1"}, "1.0.1", "1.0.1-1"},
+		"one names no bundle":  {"main", []string{"1.0.1"}, "latest", "1.0.1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newFixture(t)
+			source := s.publish("main", c.bundles...).Spec.Source
+			s.rename("main", c.catalog)
+			recordOf := func(version string) *release.Record {
+				r := release.NewRecord(&v1alpha1.BundleFacts{Package: "a", Name: "a.v" + version, Version: version, Catalog: "main"}, s.digest("a:"+version))
+				r.Origin = &v1alpha1.Origin{Catalog: "main", SourceHash: sourceHash(source), Selector: "<none>"}
+				return r
+			}
+			s.retired, s.record = recordOf(c.retired), recordOf(c.record)
+			assert.Equal(t, []string{c.record}, s.decide().Resolution.Path)
+		})
+	}
+}
+
+func TestResumedDependencyReachesARebuildThatItWasChosenIn(t *testing.T) {
+	s := newFixture(t)
+	kept(s)
+	s.publish("main", "1.0.0", "1.0.0-1 <1.0.0", "3.0.0 <1.0.0-1 ^1.0.0")
+	s.op.Labels = map[string]string{v1alpha1.DependencyLabel: "true"}
+	s.op.Annotations = map[string]string{v1alpha1.FirstVersionAnnotation: "1.0.0-1"}
+	assert.Equal(t, []string{"1.0.0", "1.0.0-1", "3.0.0"}, s.decide().Resolution.Path)
+}

@@ -138,9 +138,12 @@ func (p *planner) route(ctx context.Context) (route *resolver.Plan, err error) {
 // stop at first, such as an approved one, the way leads through it.
 func (p *planner) routeFrom(ctx context.Context, from *placement) (*resolver.Plan, error) {
 	route, err := p.resolve(ctx, from, p.request.Version)
-	stop := stopover(p.op, from)
+	stop := stopover(p.op)
 	if err != nil || stop == "" || len(route.Path) == 0 {
 		return route, err
+	}
+	if from != nil && !NeedsApproval(p.op) && p.hasReached(from, stop, route.Target.Catalog) {
+		return route, nil
 	}
 	exactly, err := resolver.ParseRange(stop)
 	if err != nil || slices.ContainsFunc(route.Path, func(hop resolver.Choice) bool { return exactly.Contains(hop.Bundle.Version) }) {
@@ -165,10 +168,7 @@ func (p *planner) routeFrom(ctx context.Context, from *placement) (*resolver.Pla
 // end, though the best target is best. Edges alone say what comes after from. Where
 // they are ignored, an approval that a pin has since gone past is no way back.
 func (p *planner) liesOnTheWay(stop, from, end, best resolver.Choice) bool {
-	var order catalog.Order
-	if c := p.catalog(stop.Catalog); c != nil && c.Index.Package(stop.Bundle.Package) != nil {
-		order = catalog.OrderOf(c.Index.Package(stop.Bundle.Package).Channels, from.Bundle)
-	}
+	order := catalog.OrderOf(p.channelsIn(stop.Catalog), from.Bundle)
 	otherVersion := catalog.Compare(stop.Bundle.Version, from.Bundle.Version) != 0
 	if p.request.IgnoreEdges && otherVersion && order.Compare(stop.Bundle, from.Bundle) < 0 {
 		return false
@@ -177,17 +177,22 @@ func (p *planner) liesOnTheWay(stop, from, end, best resolver.Choice) bool {
 }
 
 // stopover is the version that op should reach before any later one, or "".
-// from is nil for a first install.
-func stopover(op *v1alpha1.Operator, from *placement) string {
+func stopover(op *v1alpha1.Operator) string {
 	if NeedsApproval(op) {
 		return op.Spec.Upgrade.ApprovedVersion
 	}
-	// Over kept data, a dependency may start below the version that it was chosen in.
 	chosen, err := semver.Parse(op.Annotations[v1alpha1.FirstVersionAnnotation])
-	if err == nil && automatic(op) && (from == nil || catalog.Compare(from.Bundle.Version, chosen) < 0) {
+	if err == nil && automatic(op) {
 		return chosen.String()
 	}
 	return ""
+}
+
+// hasReached reports whether from is a version, or newer, in a catalog's order. One that is not listed
+// cannot be waited for. Over kept data, a dependency may start before the version that it was chosen in.
+func (p *planner) hasReached(from *placement, version, catalogName string) bool {
+	b := p.listed(catalogName, p.op.Spec.PackageName, version)
+	return b == nil || from.hasVersion(b.Version) || catalog.OrderOf(p.channelsIn(catalogName), from.Bundle).Compare(from.Bundle, b) > 0
 }
 
 // extend extends a route from its end to the spec's target. It is nil if there is no way.

@@ -15,8 +15,8 @@ type World struct {
 	Defaults Defaults
 	// Serves, if set, reports whether the cluster serves an API with no Operator behind it.
 	Serves func(catalog.API) bool
-	// Recorded, if set, returns what the cluster's objects record of an Operator's package, or nil.
-	Recorded    func(*v1alpha1.Operator) (*release.Record, error)
+	// Recorded, if set, returns what the cluster's objects record of an Operator's package, in any order.
+	Recorded    func(*v1alpha1.Operator) ([]*release.Record, error)
 	KubeVersion string
 	Now         time.Time
 	// Digest looks up what a source holds now. It may return background.ErrRunning.

@@ -205,7 +205,7 @@ func (p *Previewer) addDependencies(ctx context.Context, preview *Preview, op *v
 // version that the cluster records, and takes each hop to the chosen bundle.
 func (p *Previewer) install(ctx context.Context, preview *Preview, dependency *v1alpha1.Operator, chosen resolver.Choice) error {
 	hops := []resolver.Choice{chosen}
-	if record, err := p.world.Recorded(dependency); err == nil && record != nil {
+	if records, err := p.world.Recorded(dependency); err == nil && len(records) > 0 {
 		dependency.Generation = 1 // As it is once created, which marks it as unedited.
 		decision, err := p.decide(ctx, dependency)
 		if err != nil {
