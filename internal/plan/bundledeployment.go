@@ -153,7 +153,7 @@ func factsOf(choice resolver.Choice) *v1alpha1.BundleFacts {
 // BundleDeploymentAt returns the BundleDeployment that op would have at a hop.
 func (w *World) BundleDeploymentAt(op *v1alpha1.Operator, hop resolver.Choice) *v1alpha1.BundleDeployment {
 	bd := w.Index.BundleDeployment(op)
-	defaults, _ := w.Defaults.inForce(op, bd)
+	defaults, _ := w.defaultsInForce(op, bd)
 	return (&planner{World: *w, op: op}).bundleDeploymentOf(w.placed(hop), settingsFor(op, bd, defaults), nil)
 }
 

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -53,11 +54,20 @@ func defaultsJSON(defaults *v1alpha1.Workloads) string {
 	return asJSON(defaults)
 }
 
-// inForce returns the defaults that op has, which may be nil. An Operator that has
-// nothing yet begins with the latest. known is false where that must wait for them.
-func (d *Defaults) inForce(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) (_ *v1alpha1.Workloads, known bool) {
+// firstDefaults are those that an Operator with nothing yet begins with: the
+// latest or, where they have failed on another, what that one had before.
+func (w *World) firstDefaults(op *v1alpha1.Operator) *v1alpha1.Workloads {
+	if stopper := w.stoppedBy(op, nil); stopper != nil {
+		return cmp.Or(markOn(w.Index.BundleDeployment(stopper)).Before, w.Defaults.Latest)
+	}
+	return w.Defaults.Latest
+}
+
+// defaultsInForce returns the defaults that op has, which may be nil. known is false where it must wait for them.
+func (w *World) defaultsInForce(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) (_ *v1alpha1.Workloads, known bool) {
+	d := &w.Defaults
 	if bd == nil && op.Status.InstalledVersion == "" {
-		return d.Latest, !d.Unknown
+		return w.firstDefaults(op), !d.Unknown
 	}
 	given := &v1alpha1.Workloads{}
 	if bd != nil && json.Unmarshal([]byte(bd.Annotations[v1alpha1.DefaultsAnnotation]), given) == nil {
@@ -96,14 +106,14 @@ func (w *World) AfterItsTurn(op *v1alpha1.Operator, bd *v1alpha1.BundleDeploymen
 
 // hasLatestDefaults reports whether the latest would make no difference to op.
 func (w *World) hasLatestDefaults(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) bool {
-	had, _ := w.Defaults.inForce(op, bd)
+	had, _ := w.defaultsInForce(op, bd)
 	own := op.Spec.Install.Workloads
 	return defaultsJSON(layer(had, own)) == defaultsJSON(layer(w.Defaults.Latest, own))
 }
 
 // decideWithDefaults decides with the defaults in force and, if the latest may take their place, again with those.
 func (p *planner) decideWithDefaults(ctx context.Context) (*Decision, error) {
-	had, known := p.Defaults.inForce(p.op, p.bd)
+	had, known := p.defaultsInForce(p.op, p.bd)
 	p.useDefaults(had)
 	d, err := p.decide(ctx)
 	if err != nil {
@@ -121,9 +131,17 @@ func (p *planner) decideWithDefaults(ctx context.Context) (*Decision, error) {
 	case p.bd != nil && d.BundleDeployment != nil && p.Defaults.Latest != nil && record.Hash != DefaultsHash(p.Defaults.Latest):
 		change = p.passOnDefaults(d)
 	}
-	if change.passes {
+	next := p.Defaults.Latest
+	if !change.passes && p.mayTakeBackDefaults(d, had) {
+		if p.schedule.Open(p.Now) {
+			d.Revisit = release.Earliest(d.Revisit, p.Now.Add(windowCheck))
+		} else {
+			change.takesBack, next = true, markOn(p.bd).Before // The event of that write brings the decision that names the hold.
+		}
+	}
+	if change.passes || change.takesBack {
 		*p = *newPlanner(p.World, p.op, p.bd)
-		p.useDefaults(p.Defaults.Latest)
+		p.useDefaults(next)
 		if d, err = p.decide(ctx); err != nil {
 			return nil, err
 		}
@@ -131,7 +149,7 @@ func (p *planner) decideWithDefaults(ctx context.Context) (*Decision, error) {
 	record.Hold = v1alpha1.Obstacle{Reason: change.hold.Reason, Message: printable.Message(change.hold.Message)}
 	d.Record.Defaults, d.NeedsTurn, d.DefaultsWarning = record, change.needsTurn, p.defaultsWarning(had)
 	if d.BundleDeployment != nil {
-		p.annotateDefaults(d.BundleDeployment, record.Turn || change.keepsTurn)
+		p.annotateDefaults(d.BundleDeployment, p.markAfter(change, had))
 	}
 	return d, nil
 }
@@ -148,7 +166,7 @@ func settingsFor(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment, defaults 
 }
 
 // annotateDefaults writes nothing on a BundleDeployment that has never had any.
-func (p *planner) annotateDefaults(wanted *v1alpha1.BundleDeployment, hasTurn bool) {
+func (p *planner) annotateDefaults(wanted *v1alpha1.BundleDeployment, mark *turnMark) {
 	var before map[string]string
 	if p.bd != nil {
 		before = p.bd.Annotations
@@ -156,8 +174,8 @@ func (p *planner) annotateDefaults(wanted *v1alpha1.BundleDeployment, hasTurn bo
 	if text := defaultsJSON(p.defaults); text != noDefaults || before[v1alpha1.DefaultsAnnotation] != "" {
 		wanted.Annotations[v1alpha1.DefaultsAnnotation] = text
 	}
-	if hasTurn {
-		wanted.Annotations[v1alpha1.DefaultsTurnAnnotation] = "true"
+	if mark != nil {
+		wanted.Annotations[v1alpha1.DefaultsTurnAnnotation] = asJSON(mark)
 	} else if before[v1alpha1.DefaultsTurnAnnotation] != "" {
 		wanted.Annotations[v1alpha1.DefaultsTurnAnnotation] = ""
 	}
@@ -171,6 +189,9 @@ func (p *planner) defaultsWarning(had *v1alpha1.Workloads) string {
 		return DefaultsWarningPrefix + "was lost, and this Operator keeps what it had from there. Create it again: with no data, it takes those settings away"
 	case p.turnOf(p.op, p.bd) == turnFailed:
 		return DefaultsWarningPrefix + "was changed, and that rollout has failed here. No other Operator gets the change until this one, or the ConfigMap, is mended"
+	case p.refusedLatest(p.bd):
+		return DefaultsWarningPrefix + "was changed, and that rollout was refused here: `waybill plan` shows whether it still would be. " +
+			"It is tried again in the next window, and no other Operator gets the change until then"
 	}
 	return ""
 }

@@ -29,8 +29,8 @@ const turnKey = "turn"
 
 // turnOn takes a nil bd too.
 func turnOn(bd *v1alpha1.BundleDeployment) turn {
-	switch {
-	case bd == nil || bd.Annotations[v1alpha1.DefaultsTurnAnnotation] == "":
+	switch mark := markOn(bd); {
+	case mark == nil || mark.Refused != "":
 		return noTurn
 	case release.Failed(bd):
 		return turnFailed
@@ -56,6 +56,8 @@ type defaultsChange struct {
 	// needsTurn is set if it gets them only because no other Operator has the
 	// turn, and keepsTurn if the others are then to wait for the outcome.
 	needsTurn, keepsTurn bool
+	// takesBack is set if it returns to the defaults that it had before its turn.
+	takesBack bool
 }
 
 func defaultsWait(reason, format string, args ...any) v1alpha1.Obstacle {
@@ -64,12 +66,17 @@ func defaultsWait(reason, format string, args ...any) v1alpha1.Obstacle {
 
 // passOnDefaults decides whether the latest defaults reach the Operator now. d is the decision without them.
 func (p *planner) passOnDefaults(d *Decision) defaultsChange {
-	stalled := d.Resolution.Status == metav1.ConditionFalse || d.Wait.Stalled
+	stalled := d.stalled()
 	switch {
 	case p.hasLatestDefaults(p.op, p.bd):
 		return defaultsChange{passes: !stalled} // Its own settings override all that has changed. While stalled, they may not be in force.
 	case p.installed == nil && !stalled && p.Defaults.Problem == "":
-		return defaultsChange{passes: true} // A first install has nothing to protect, and may need them to succeed.
+		// A first install has nothing to protect, and may need them to succeed.
+		p.subscribe(TurnTopic)
+		if stopper := p.stoppedBy(p.op, p.bd); stopper != nil {
+			return defaultsChange{hold: stoppedHold(stopper)}
+		}
+		return defaultsChange{passes: true}
 	}
 	if hold, until := p.ownHold(p.op, p.bd, stalled); hold.Reason != "" {
 		d.Revisit = release.Earliest(d.Revisit, until)
@@ -87,6 +94,21 @@ func (p *planner) passOnDefaults(d *Decision) defaultsChange {
 	}
 	// The defaults may be what one that is down lacks, but its failure would say nothing about them.
 	return defaultsChange{passes: true, needsTurn: true, keepsTurn: hasTurn || working}
+}
+
+func (d *Decision) stalled() bool {
+	return d.Resolution.Status == metav1.ConditionFalse || d.Wait.Stalled
+}
+
+// mayTakeBackDefaults reports whether the Operator has windows, and a change in its turn of which
+// nothing has been written. Left there, the BundleDeployment would start it whenever it could.
+func (p *planner) mayTakeBackDefaults(d *Decision, had *v1alpha1.Workloads) bool {
+	if len(p.op.Spec.Upgrade.Windows) == 0 || turnOn(p.bd) == noTurn || d.BundleDeployment == nil || d.stalled() {
+		return false
+	}
+	status, before := &p.bd.Status, markOn(p.bd).Before
+	begun := status.Inventory != nil && status.Inventory.Target != nil || status.Rollout != nil && status.Rollout.Hash == release.SpecHash(&p.bd.Spec)
+	return status.Installed != nil && !begun && before != nil && DefaultsHash(before) != DefaultsHash(had)
 }
 
 // readyForDefaults says whether the Operator is at rest and healthy, or else down
@@ -126,6 +148,9 @@ func (w *World) ownHold(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment, st
 // TurnHold says which other Operator keeps changed defaults from op. It is the zero Obstacle if none does.
 // Only a failure is named: else each turn would cost a status write on every Operator that waits.
 func (w *World) TurnHold(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) v1alpha1.Obstacle {
+	if stopper := w.stoppedBy(op, bd); stopper != nil {
+		return stoppedHold(stopper)
+	}
 	var wait bool
 	for _, other := range w.Index.withTurn() {
 		if other.Name == op.Name || Uninstalling(other) {
@@ -135,8 +160,6 @@ func (w *World) TurnHold(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) v
 		switch state := w.turnOf(other, otherBD); {
 		case state == turnUnderWay:
 			wait = wait || !other.Spec.Paused
-		case state == turnFailed && w.hasLatestDefaults(other, otherBD):
-			return defaultsWait(v1alpha1.ReasonDefaultsFailed, "because it has failed on Operator %s. Mend that Operator, or the ConfigMap", other.Name)
 		case state == turnFailed && turnOn(bd) == noTurn:
 			// The ConfigMap has changed since. Where it failed is the best place to try it, if that can be done now.
 			last := LastDecision(other)
@@ -148,6 +171,26 @@ func (w *World) TurnHold(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) v
 		return defaultsWait(v1alpha1.ReasonAwaitingTurn, "its turn: it reaches one Operator at a time")
 	}
 	return v1alpha1.Obstacle{}
+}
+
+// stoppedBy returns another Operator than op on which the latest defaults have failed, or nil.
+func (w *World) stoppedBy(op *v1alpha1.Operator, bd *v1alpha1.BundleDeployment) *v1alpha1.Operator {
+	for _, other := range w.Index.withTurn() {
+		if other.Name == op.Name || Uninstalling(other) {
+			continue
+		}
+		otherBD := w.Index.BundleDeployment(other)
+		failed := turnOn(otherBD) == turnFailed && w.hasLatestDefaults(other, otherBD)
+		// Two that must both try again do not wait for each other.
+		if failed || w.refusedLatest(otherBD) && !w.refusedLatest(bd) {
+			return other
+		}
+	}
+	return nil
+}
+
+func stoppedHold(stopper *v1alpha1.Operator) v1alpha1.Obstacle {
+	return defaultsWait(v1alpha1.ReasonDefaultsFailed, "because it has failed on Operator %s. Mend that Operator, or the ConfigMap", stopper.Name)
 }
 
 // withTurn returns, in order of name, the Operators that may have the turn.
@@ -164,8 +207,11 @@ func (x Index) withTurn() []*v1alpha1.Operator {
 
 // bundleDeploymentMovesTurn reports whether an update may end or change another Operator's wait. Either may be nil.
 func bundleDeploymentMovesTurn(before, after *v1alpha1.BundleDeployment) bool {
-	if turnOn(before) != turnOn(after) {
+	if refusedOn(before) != refusedOn(after) {
 		return true
+	}
+	if turnOn(before) != turnOn(after) {
+		return turnOn(before) != noTurn || turnOn(after) != turnUnderWay // The start of a turn ends no wait.
 	}
 	return turnOn(after) != noTurn && (before.Generation != after.Generation || len(before.OwnerReferences) != len(after.OwnerReferences))
 }

@@ -113,6 +113,20 @@ func (f *fleet) failOnA() {
 	f.round()
 }
 
+// closeOnA has the change reach a in its window, which closes after then.
+func (f *fleet) closeOnA(then func()) {
+	f.a.edit(atMidnight)
+	f.now = f.now.Add(12 * time.Hour)
+	f.change()
+	then()
+	require.False(f.t, f.decide(f.a).Revisit.After(f.now.Add(windowCheck)))
+	f.now = f.now.Add(2 * time.Hour)
+	f.round()
+	f.a.bd.Status.Request, f.a.bd.Status.ObservedGeneration = nil, f.a.bd.Generation
+}
+
+func (s *fixture) startAfresh() { s.bd, s.op.Status = nil, v1alpha1.OperatorStatus{} }
+
 func TestTurns(t *testing.T) {
 	const (
 		onA     = "new, old AwaitingTurn, old AwaitingTurn"
@@ -174,6 +188,15 @@ func TestTurns(t *testing.T) {
 		{"paused in its turn", func(f *fleet) { f.change(); f.a.edit(paused) }, onB},
 		{"outside its window", func(f *fleet) { f.a.edit(atMidnight); f.change() }, "old OutsideWindow, new, old AwaitingTurn"},
 		{"its window opens", func(f *fleet) { f.a.edit(atMidnight); f.set("new"); f.now = f.decide(f.a).Revisit }, onA},
+		{"its window closes before it has begun", func(f *fleet) { f.closeOnA(func() {}) }, "old OutsideWindow, new, old AwaitingTurn"},
+		{"its window closes after it has begun", func(f *fleet) { f.closeOnA(f.a.begin) }, onA},
+		{"its window closes on a refusal", func(f *fleet) { f.closeOnA(f.a.refuse) }, "old OutsideWindow, old DefaultsFailed, old DefaultsFailed"},
+		{"and opens again", func(f *fleet) { f.closeOnA(f.a.refuse); f.now = f.decide(f.a).Revisit; f.decide(f.b) }, onA},
+		{"and the ConfigMap is mended", func(f *fleet) { f.closeOnA(f.a.refuse); f.set("newer") }, "old OutsideWindow, newer, old AwaitingTurn"},
+		{"and it overrides the change", func(f *fleet) {
+			f.closeOnA(f.a.refuse)
+			f.a.op.Spec.Install.Workloads = workloads(f.t, "priorityClassName: old")
+		}, "old, new, old AwaitingTurn"},
 		{"down already", func(f *fleet) { f.a.setHealthy(metav1.ConditionFalse); f.failOnA() }, onB},
 		{"its health is unknown", func(f *fleet) { f.a.setHealthy(metav1.ConditionUnknown); f.change() }, "old AwaitingTurn, new, old AwaitingTurn"},
 		{"its spec is wrong", func(f *fleet) { f.a.op.Spec.Version = "9"; f.change() }, "old AwaitingTurn, new, old AwaitingTurn"},
@@ -200,7 +223,10 @@ func TestTurns(t *testing.T) {
 		{"an edit while it waits brings nothing along", func(f *fleet) { f.change(); f.b.op.Spec.Install.Workloads = workloads(f.t, "replicas: 2") }, onA},
 		{"nor does a new BundleDeployment", func(f *fleet) { f.change(); f.b.bd = nil }, onA},
 		{"a first install does not wait", func(f *fleet) { f.change(); f.b.bd, f.b.op.Status = nil, v1alpha1.OperatorStatus{} }, onB},
-		{"nor does one that is stuck", func(f *fleet) {
+		{"a first install is spared what has failed", func(f *fleet) { f.failOnA(); f.b.startAfresh() }, stopped},
+		{"and what failed before that", func(f *fleet) { f.failOnA(); f.set("newer"); f.round(); f.a.refuse(); f.b.startAfresh() }, "newer, old DefaultsFailed, old DefaultsFailed"},
+		{"until that recovers", func(f *fleet) { f.failOnA(); f.b.startAfresh(); f.round(); f.a.finish() }, "new, new, new"},
+		{"one that is stuck does not wait", func(f *fleet) {
 			f.b.bd, f.b.op.Status = nil, v1alpha1.OperatorStatus{}
 			f.b.edit(atMidnight)
 			f.round()
@@ -290,7 +316,9 @@ func TestWaitingForATurnLeavesTheOperatorConverged(t *testing.T) {
 
 func TestOnlyTheEndOfAStateWakesThoseWhoWait(t *testing.T) {
 	f := newFleet(t)
+	atRest := f.a.bd.DeepCopy()
 	f.change()
+	assert.False(t, BundleDeploymentChange(atRest, f.a.bd).MovesTurn)
 	for _, step := range []struct {
 		do    func()
 		wakes bool
