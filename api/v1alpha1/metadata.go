@@ -51,8 +51,9 @@ const (
 	OriginAnnotation = "waybill.dev/origin"
 	// DefaultsAnnotation is the cluster's defaults that went into its spec, as JSON.
 	DefaultsAnnotation = "waybill.dev/defaults"
-	// DefaultsTurnAnnotation is "true" from when it is given changed defaults until
-	// they have rolled out. No other Operator is given them meanwhile.
+	// DefaultsTurnAnnotation is set from when it is given changed defaults until they have
+	// rolled out. No other Operator is given them meanwhile. Its JSON holds the defaults
+	// that it had before, and names a change that was refused and taken back.
 	DefaultsTurnAnnotation = "waybill.dev/defaults-turn"
 	// DismissedAnnotation says that the Operator wants an uninstall. A deletion is
 	// not enough: the garbage collector, or a person, may delete a
