@@ -48,9 +48,11 @@ func tenantRoleName(installation, role string) string {
 	return uniqueName(installation, "tenant", role)
 }
 
-// offer notes a grant, and reports whether it is given.
+// offer notes a grant, and reports whether it is given. Deployments that share an account make the same offer.
 func (r *renderer) offer(grant Grant) bool {
-	r.grants = append(r.grants, grant)
+	if !slices.ContainsFunc(r.grants, func(noted Grant) bool { return noted.Name == grant.Name }) {
+		r.grants = append(r.grants, grant)
+	}
 	return !slices.Contains(r.Rendering.Withheld, grant.Name)
 }
 

@@ -116,7 +116,13 @@ func TestAccountGrantsOnlyWhatItCould(t *testing.T) {
 	bundles := chain(pkg, "1.0.0", "2.0.0", "3.0.0")
 	for i, b := range bundles {
 		bundles[i].Edit = func(csv *operatorsv1alpha1.ClusterServiceVersion) {
-			csv.Spec.WebhookDefinitions = []operatorsv1alpha1.WebhookDescription{b.WidgetWebhook(admissionv1.Update)}
+			// Two Deployments serve webhooks as one account, so both are offered the same rights.
+			strategy := &csv.Spec.InstallStrategy.StrategySpec
+			second, webhook := *strategy.DeploymentSpecs[0].DeepCopy(), b.WidgetWebhook(admissionv1.Update)
+			second.Name += "-second"
+			webhook.DeploymentName, webhook.GenerateName = second.Name, "second."+webhook.GenerateName
+			strategy.DeploymentSpecs = append(strategy.DeploymentSpecs, second)
+			csv.Spec.WebhookDefinitions = []operatorsv1alpha1.WebhookDescription{b.WidgetWebhook(admissionv1.Update), webhook}
 		}
 	}
 	// The account has what the bundle itself asks for, which includes reading Widgets.
@@ -132,7 +138,10 @@ func TestAccountGrantsOnlyWhatItCould(t *testing.T) {
 	}
 	op := install(t, bundles, func(spec *v1alpha1.OperatorSpec) { spec.Install.ServiceAccountName = "installer" })
 	assert.Equal(t, []string{"view"}, tenantRolesOf(t, pkg))
-	awaitWarning(t, op, "left out", "edit of widgets.modest.example.com", "system:auth-delegator for modest")
+	awaitWarning(t, op, "left out", "edit of widgets.modest.example.com")
+	child := childOf(op)
+	require.True(t, env.Exists(t, child))
+	assert.Contains(t, child.Status.Installed.Rendering.Withheld, "system:auth-delegator for modest")
 
 	// What was withheld is on record, so a lost manifest comes out the same.
 	before := awaitStored(t, pkg, 2)
