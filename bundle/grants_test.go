@@ -91,3 +91,27 @@ func TestRightsOfAWebhooksDeployment(t *testing.T) {
 	require.Len(t, r.Grants, 1)
 	assert.Equal(t, "Secret kiln-service-cert for kiln", r.Grants[0].Name)
 }
+
+func TestPatchOfEveryObjectReachesUnaskedOnesIfItGivesNoRight(t *testing.T) {
+	files := operator(sampleCSV+ownsFirings+sampleWebhook, sampleCRD)
+	for text, reaches := range map[string]bool{
+		"$patch: delete":                true,
+		"metadata: {labels: {team: a}}": true,
+		"metadata: {labels: {team: a, rbac.authorization.k8s.io/aggregate-to-view: 'true'}}": false,
+		"{metadata: {labels: {team: a}}, rules: []}":                                         false,
+	} {
+		options := fresh()
+		options.Patches = []v1alpha1.Patch{patch("ClusterRole", "", text)}
+		var untouched []string
+		for _, o := range render(t, files, options).Objects {
+			if o.GetKind() == "ClusterRole" && o.GetLabels()["team"] == "" {
+				untouched = append(untouched, o.GetName())
+			}
+		}
+		if reaches {
+			assert.Empty(t, untouched, text)
+		} else {
+			assert.Len(t, untouched, 3, text)
+		}
+	}
+}

@@ -36,6 +36,8 @@ type Options struct {
 	Patches []v1alpha1.Patch
 	// Version is what a patch's versions are held against. The default is the bundle's own.
 	Version string
+	// Properties are those of the bundle's entry in a catalog.
+	Properties []v1alpha1.Property
 	// Accepted is set for a release that is installed or being rolled out. It
 	// gives the objects that it always gave, even if it would now be refused.
 	Accepted bool

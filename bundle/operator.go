@@ -34,7 +34,7 @@ func (r *renderer) addOperator() (err error) {
 	}
 	for _, step := range []func() error{
 		r.addPermissions, r.addDeployments, r.addWebhooks, r.addAPIServices, r.addCondition,
-		r.addTenantRoles, r.addServerRights, r.warnOfMaxOpenShiftVersion,
+		r.addTenantRoles, r.addServerRights,
 	} {
 		if err := step(); err != nil {
 			return err

@@ -66,9 +66,10 @@ func patchApplies(patch v1alpha1.Patch, version string) (bool, error) {
 }
 
 func (r *renderer) applyPatch(index int, patch v1alpha1.Patch) error {
+	// A rule that is added to every ClusterRole is meant for the operator, and not for all who may view.
+	reachesUnasked := givesNoRight(patch)
 	matches := func(m *manifest) bool {
-		// A rule that is added to every ClusterRole is meant for the operator, and not for all who may view.
-		return m.GetKind() == patch.Target.Kind && (patch.Target.Name == "" && !m.unasked || m.GetName() == patch.Target.Name)
+		return m.GetKind() == patch.Target.Kind && (patch.Target.Name == "" && (reachesUnasked || !m.unasked) || m.GetName() == patch.Target.Name)
 	}
 	matched := false
 	for _, m := range r.all() {
@@ -101,6 +102,21 @@ func (r *renderer) applyPatch(index int, patch v1alpha1.Patch) error {
 	}
 	target := strings.TrimSpace(patch.Target.Kind + " " + patch.Target.Name)
 	return r.unmatched(patch, fmt.Sprintf("%s matches nothing: the bundle has no %s", patchField(index), target), r.namesOf(patch.Target.Kind))
+}
+
+// givesNoRight reports whether a patch deletes its objects, or only merges metadata that aggregates no role.
+func givesNoRight(patch v1alpha1.Patch) bool {
+	document, _ := parsePatch(patch) // applyPatches has checked it.
+	mapping, _ := document.(tree)
+	if mapping[directive] == "delete" {
+		return true
+	}
+	for label := range at(mapping, "metadata", "labels") {
+		if strings.Contains(label, "aggregate") {
+			return false
+		}
+	}
+	return len(mapping) == 1 && mapping["metadata"] != nil
 }
 
 // unmatched reports that a patch, or a part of it, has nothing to change. present is what it could have named.

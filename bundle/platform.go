@@ -3,8 +3,11 @@ package bundle
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/waybill-dev/waybill/internal/printable"
 )
 
 // readNativeAPIs passes over what is not an API, since bundles that hold such an entry are installed already.
@@ -38,11 +41,25 @@ func (r *renderer) warnOfMaxOpenShiftVersion() error {
 	if r.Rendering.Revision < revisionOLM {
 		return nil
 	}
-	properties, _ := r.bundle.declaredProperties() // Publishing reports what cannot be read.
-	for _, property := range properties {
-		if version := text(property, "value"); property["type"] == limit && version != "" {
+	var versions []string
+	for _, property := range r.Properties {
+		if property.Type == limit {
+			versions = append(versions, strings.Trim(property.Value, `"`)) // It is a string or a number.
+		}
+	}
+	// OLM goes by the catalog's entry, which may set a limit after the bundle was built.
+	if len(versions) == 0 && r.csv != nil {
+		properties, _ := r.bundle.declaredProperties() // Publishing reports what cannot be read.
+		for _, property := range properties {
+			if property["type"] == limit {
+				versions = append(versions, text(property, "value"))
+			}
+		}
+	}
+	for _, version := range versions {
+		if version != "" {
 			r.warn(fmt.Sprintf("the vendor supports this version up to OpenShift %.32s (%s), and nothing keeps the cluster from being upgraded past that",
-				version, limit))
+				printable.Line(version), limit))
 		}
 	}
 	return nil

@@ -62,6 +62,13 @@ func TestMaxOpenShiftVersionIsAWarning(t *testing.T) {
 		require.Len(t, r.Warnings, 1)
 		assert.Contains(t, r.Warnings[0], "up to OpenShift 4.10 (olm.maxOpenShiftVersion)")
 	}
+
+	listed := fresh()
+	listed.Properties = []v1alpha1.Property{{Type: "olm.label", Value: `{"label":"a"}`}, {Type: "olm.maxOpenShiftVersion", Value: `"4.8"`}}
+	for _, r := range []*bundle.Rendered{render(t, annotated, listed), render(t, operator(sampleCSV), listed)} {
+		require.Len(t, r.Warnings, 1)
+		assert.Contains(t, r.Warnings[0], "up to OpenShift 4.8 (")
+	}
 }
 
 func TestObjectsThatAskForTheServiceCA(t *testing.T) {
@@ -105,9 +112,24 @@ func TestResourcesLoseWhatTheClustersSchemaLacks(t *testing.T) {
 	assert.True(t, bundle.Fits(r.Objects[0], crd))
 	assert.False(t, bundle.Fits(render(t, files, bundle.Options{}).Objects[0], crd))
 
-	options.Patches = []v1alpha1.Patch{patch("Firing", "", "spec: {notes: {more: c}}")}
-	render(t, files, options)
-	options.Patches = []v1alpha1.Patch{patch("Firing", "", "spec: {nots: {more: c}}")}
-	_, err := tryRender(files, options)
-	assert.ErrorContains(t, err, "install.patches do not apply to Firing f: there is no such field: spec.nots")
+	for text, lacking := range map[string]string{
+		"spec: {notes: {more: c}}":                            "",
+		"spec: {glaze: null}":                                 "",
+		"[{op: add, path: /spec/steps/0, value: {heat: 0}}]":  "",
+		"spec: {nots: {more: c, most: d}}":                    "spec.nots",
+		"spec: {glaze: b}":                                    "spec.glaze",
+		"[{op: replace, path: /spec/steps/0/hold, value: 3}]": "spec.steps[0].hold",
+		"[{op: add, path: /spec/steps/-, value: {hold: 2}}]":  "spec.steps[1].hold",
+	} {
+		options.Patches, options.Accepted = []v1alpha1.Patch{patch("Firing", "", text)}, false
+		_, err := tryRender(files, options)
+		if lacking == "" {
+			assert.NoError(t, err, text)
+			continue
+		}
+		message := "install.patches do not apply to Firing f: there is no such field: " + lacking
+		assert.EqualError(t, err, message, text)
+		options.Accepted = true
+		assert.Contains(t, render(t, files, options).Warnings, message, "where the schema has lost the field since")
+	}
 }

@@ -66,7 +66,7 @@ func (b *Bundle) Render(options Options) (*Rendered, error) {
 	}
 	for _, step := range []func() error{
 		r.addShipped, r.addOperator, r.redirectReferences, r.recordImages, r.configureWorkloads,
-		r.applyPatches, r.checkResources, r.trimResources, r.addOpenShiftCertificates, r.guardOwnAPI,
+		r.applyPatches, r.checkResources, r.trimResources, r.addOpenShiftCertificates, r.guardOwnAPI, r.warnOfMaxOpenShiftVersion,
 	} {
 		if err := step(); err != nil {
 			return nil, oneLine(err)

@@ -47,11 +47,12 @@ func (r *renderer) checkResources() error {
 		if written == nil {
 			continue
 		}
+		whole := runtime.DeepCopyJSON(m.tree())
 		unknown, problems, err := fit(m.tree(), written, m.private)
 		if err != nil {
 			return m.errorf("its CRD's schema cannot be used: %v", err)
 		}
-		if err := r.refuse(r.checkPatchedResource(m, written, unknown, problems)); err != nil {
+		if err := r.refuse(r.checkPatchedResource(m, whole, written, problems)); err != nil {
 			return err
 		}
 		switch {
@@ -67,29 +68,19 @@ func (r *renderer) checkResources() error {
 	return nil
 }
 
-// checkPatchedResource fails if what a patch asked of m would be pruned, or be skipped along with m.
-func (r *renderer) checkPatchedResource(m *manifest, schema tree, unknown, problems []string) error {
-	before := r.unpatched[identify(m.Unstructured)]
-	if before == nil {
+// checkPatchedResource fails if what a patch asked of m has been pruned from whole, or would be skipped along with m.
+func (r *renderer) checkPatchedResource(m *manifest, whole, written tree, problems []string) error {
+	if r.unpatched[identify(m.Unstructured)] == nil {
 		return nil
 	}
 	if len(problems) > 0 {
 		return fmt.Errorf("%spatches leave %s %s as its CRD does not accept it: %s", settingsPrefix, m.GetKind(), m.GetName(), some(problems))
 	}
-	shipped, _, err := fit(before.DeepCopy().Object, schema, true)
+	_, shape, err := readSchema(written)
 	if err != nil {
 		return err
 	}
-	return checkPatchedFields(m, unknown, shipped)
-}
-
-// checkPatchedFields fails if a patched object has other unknown fields than it was shipped with.
-func checkPatchedFields(m *manifest, unknown, shipped []string) error {
-	added := slices.DeleteFunc(slices.Clone(unknown), func(path string) bool { return slices.Contains(shipped, path) })
-	if len(added) > 0 {
-		return fmt.Errorf("%spatches do not apply to %s %s: there is no such field: %s", settingsPrefix, m.GetKind(), m.GetName(), some(added))
-	}
-	return nil
+	return r.checkPatchedFields(m, whole, shape)
 }
 
 // fit prunes a resource as the API server would, and says what is still wrong
