@@ -94,16 +94,21 @@ func (p *Preparer) Render(ctx context.Context, bd *v1alpha1.BundleDeployment, b 
 	if release.Same(wanted, installed) {
 		done()
 		wanted.Manifest, wanted.Rendering = installed.Manifest, installed.Rendering
-		if stored, err := p.stored(ctx, owner, wanted); stored != nil || err != nil {
-			return stored, err
+		m, err := p.stored(ctx, owner, wanted)
+		if m == nil && err == nil {
+			m, err = p.Engine.Render(ctx, owner, wanted, parsed, rollout.RenderOptions{Accepted: true})
 		}
-		return p.Engine.Render(ctx, owner, wanted, parsed, rollout.RenderOptions{Accepted: true})
+		if err != nil {
+			return nil, err
+		}
+		return p.Engine.Reinstated(ctx, m, release.Target(bd))
 	}
 	if stored := earlier.manifestOf(wanted); stored != nil {
 		return stored, nil
 	}
 	options := earlier.NewOptions
 	options.Accepted = bd.Status.Inventory == nil && b.Digest == release.LostDigest(bd)
+	options.Installed = installed != nil && installed.Digest == b.Digest
 	options.Previous = func() (*bundle.Rendered, error) {
 		previous := release.Predecessor(wanted, installed, release.Target(bd))
 		if previous == nil {

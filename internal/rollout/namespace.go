@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
+	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -60,10 +61,13 @@ func (a *application) applyNamespace(ctx context.Context, w *write) error {
 	switch {
 	case err != nil:
 		return err
-	case !ours && !existing.OwnedBy(a.Owner):
+	case !ours && !live.Summarize(live.Namespace, existing).OwnedBy(a.Owner):
 		return fault.ErrConflict // Someone else has made it since the release was rendered. Amend takes it out.
 	case existing != nil:
 		body.SetResourceVersion(existing.ResourceVersion)
+	}
+	if err := a.checkRivalLabels(existing); err != nil {
+		return err
 	}
 	written, err := writer{live: a.live, client: a.metadata, owner: a.Owner}.apply(ctx, body)
 	if apierrors.IsInvalid(err) {
@@ -78,14 +82,14 @@ func (a *application) applyNamespace(ctx context.Context, w *write) error {
 }
 
 // readNamespace returns the install namespace or nil, and whether Waybill has created it or is going to.
-func (e *Engine) readNamespace(ctx context.Context, m *Manifest) (_ *live.Object, ours bool, _ error) {
+func (e *Engine) readNamespace(ctx context.Context, m *Manifest) (_ *corev1.Namespace, ours bool, _ error) {
 	namespace, err := e.core.Namespaces().Get(ctx, m.Release.Namespace, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, true, nil
 	} else if err != nil {
 		return nil, false, fault.API(err, "reading namespace %s", m.Release.Namespace)
 	}
-	return live.Summarize(live.Namespace, namespace), createdByWaybill(namespace), nil
+	return namespace, createdByWaybill(namespace), nil
 }
 
 func createdByWaybill(namespace *corev1.Namespace) bool {
@@ -114,8 +118,9 @@ func (e *Engine) labelNamespace(ctx context.Context, m *Manifest) error {
 		m.warn(fmt.Sprintf("install.namespaceLabels are not applied, since Waybill did not create namespace %s. Label it yourself", at.Name))
 	case !ours:
 	case shipped >= 0 && !slices.Contains(m.provided, at.Key):
-		namespace := m.Rendered.Objects[shipped]
-		namespace.SetLabels(labels.Merge(namespace.GetLabels(), wanted))
+		if namespace := m.Rendered.Objects[shipped]; len(wanted) > 0 {
+			namespace.SetLabels(labels.Merge(namespace.GetLabels(), wanted))
+		}
 	default:
 		namespace := blank(at)
 		namespace.SetLabels(labels.Merge(m.Rendered.NamespaceLabels, wanted))
@@ -123,6 +128,44 @@ func (e *Engine) labelNamespace(ctx context.Context, m *Manifest) error {
 		m.dropNamespace()
 		m.Rendered.Objects = slices.Insert(m.Rendered.Objects, 0, bundle.Object{Unstructured: namespace, Phase: bundle.PhaseDefinitions})
 		m.labelsNamespace = true
+	}
+	return nil
+}
+
+// Reinstated returns the installed release's manifest as it must be to undo abandoned, which may
+// be nil. That is m itself, unless abandoned was the first release with install.namespaceLabels.
+func (e *Engine) Reinstated(ctx context.Context, m *Manifest, abandoned *v1alpha1.Release) (*Manifest, error) {
+	if abandoned == nil || !abandoned.Rendering.NamespaceLabels || m.Release.Rendering.NamespaceLabels {
+		return m, nil
+	}
+	reinstated := &Manifest{Owner: m.Owner, Release: m.Release.DeepCopy(), Rendered: m.Rendered, Awaited: m.Awaited, provided: m.provided}
+	reinstated.Release.Rendering.NamespaceLabels = true
+	if err := e.labelNamespace(ctx, reinstated); err != nil {
+		return nil, err
+	}
+	return reinstated, reinstated.index()
+}
+
+// checkRivalLabels fails if another installation gives one of the labels of namespace, which may be nil, another value than m.
+// Each would take the other's value for drift, and repair it.
+func (m *Manifest) checkRivalLabels(namespace *corev1.Namespace) error {
+	i := slices.IndexFunc(m.objects, func(o *object) bool { return o.key == m.namespace().Key })
+	if namespace == nil || i < 0 {
+		return nil
+	}
+	wanted := m.objects[i].GetLabels()
+	for _, claim := range live.Summarize(live.Namespace, namespace).Claims {
+		applied, err := corev1apply.ExtractNamespace(namespace, live.FieldManager(claim.Owner))
+		if err != nil {
+			return fault.API(err, "reading the labels of namespace %s", namespace.Name)
+		}
+		for _, key := range slices.Sorted(maps.Keys(wanted)) {
+			if theirs, set := applied.Labels[key]; set && theirs != wanted[key] && claim.Owner != m.Owner {
+				return fault.Blocked(v1alpha1.ReasonCollision,
+					"%s labels namespace %s with %s=%s. Give that label the same value in install.namespaceLabels, or set it on only one of the two",
+					claim.Owner, namespace.Name, key, theirs)
+			}
+		}
 	}
 	return nil
 }

@@ -55,6 +55,9 @@ func (e *Engine) Render(ctx context.Context, owner string, rel *v1alpha1.Release
 			return namespaced, served
 		},
 	}
+	if entry := rel.Spec.Bundle; entry != nil {
+		how.Properties = entry.Properties
+	}
 	if !options.NoMirrors {
 		how.Image = e.image
 	}
@@ -119,13 +122,15 @@ type NewOptions struct {
 	Recovered bool
 	// Accepted is set where it takes the place of a lost release of the same bundle and settings.
 	Accepted bool
+	// Installed is set where its bundle is the installed one, and only settings change.
+	Installed bool
 	// Previous returns the rendering of its predecessor, or nil if there is none. It
 	// is called only if a patch sets an image.
 	Previous func() (*bundle.Rendered, error)
 }
 
 // checkNew finds what refuses a release before it is rendered.
-func (e *Engine) checkNew(ctx context.Context, rel *v1alpha1.Release, b *bundle.Bundle) error {
+func (e *Engine) checkNew(ctx context.Context, rel *v1alpha1.Release, b *bundle.Bundle, options NewOptions) error {
 	if err := checkNamespaceLabels(rel.Spec.Install.NamespaceLabels); err != nil {
 		return err
 	}
@@ -140,6 +145,9 @@ func (e *Engine) checkNew(ctx context.Context, rel *v1alpha1.Release, b *bundle.
 		if err := checkKubeVersion(rel, b.MinKubeVersion, cluster); err != nil {
 			return err
 		}
+	}
+	if options.Installed {
+		return nil // It runs without them, and to refuse would only keep a proxy or a toleration from it.
 	}
 	return e.checkNativeAPIs(ctx, rel, b)
 }
@@ -174,6 +182,13 @@ func (e *Engine) settle(ctx context.Context, owner string, rel *v1alpha1.Release
 func (e *Engine) CheckRelease(ctx context.Context, m *Manifest, inventory *v1alpha1.Inventory, spec *v1alpha1.BundleDeploymentSpec) error {
 	checked := *m
 	if m.labelsNamespace {
+		namespace, _, err := e.readNamespace(ctx, m)
+		if err != nil {
+			return err
+		}
+		if err := m.checkRivalLabels(namespace); err != nil {
+			return err
+		}
 		checked.dropNamespace()
 	}
 	if err := e.Check(ctx, &checked, inventory, spec); err != nil {
@@ -187,7 +202,7 @@ func (e *Engine) RenderNew(ctx context.Context, owner string, rel *v1alpha1.Rele
 	if options.Accepted {
 		return e.settle(ctx, owner, rel, b, options)
 	}
-	if err := e.checkNew(ctx, rel, b); err != nil {
+	if err := e.checkNew(ctx, rel, b, options); err != nil {
 		return nil, err
 	}
 	m, err := e.settle(ctx, owner, rel, b, options)

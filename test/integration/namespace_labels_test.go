@@ -58,6 +58,44 @@ func TestNamespaceLabelsFollowTheSpec(t *testing.T) {
 	}
 }
 
+func TestFirstNamespaceLabelsGoWithTheirRelease(t *testing.T) {
+	t.Parallel()
+	for pkg, undo := range map[string]func(*v1alpha1.OperatorSpec){
+		"label-edited-back": func(spec *v1alpha1.OperatorSpec) { spec.Version, spec.Install.NamespaceLabels = "1.0.0", nil },
+	} {
+		t.Run(pkg, func(t *testing.T) {
+			t.Parallel()
+			op := install(t, failingSecond(pkg))
+			env.Edit(t, op, func() {
+				op.Spec.Version, op.Spec.Install.NamespaceLabels = "2.0.0", map[string]string{podSecurity: "privileged"}
+			})
+			env.AwaitReason(t, op, "Stalled", v1alpha1.ReasonWorkloadFailed)
+			require.Equal(t, "privileged", namespaceOf(t, pkg).Labels[podSecurity])
+
+			env.Edit(t, op, func() { undo(&op.Spec) })
+			awaitImage(t, pkg, "1.0.0")
+			assert.NotContains(t, namespaceOf(t, pkg).Labels, podSecurity, "it must go before the pods come back")
+			child := childOf(op)
+			env.Await(t, child, func() bool { return child.Status.Inventory.Target == nil })
+		})
+	}
+}
+
+func TestOperatorsDoNotFightOverANamespaceLabel(t *testing.T) {
+	t.Parallel()
+	const host, guest = "label-host", "label-guest"
+	install(t, chain(host, "1.0.0"), labelling(map[string]string{podSecurity: "privileged"}))
+	env.Catalog(t, guest, chain(guest, "1.0.0")...)
+	op := harness.NewOperator(guest, "")
+	op.Spec.Install.Namespace, op.Spec.Install.NamespaceLabels = host+"-system", map[string]string{podSecurity: "restricted"}
+	env.Create(t, op)
+	assert.Contains(t, env.AwaitReason(t, op, "Stalled", v1alpha1.ReasonCollision), host+" labels namespace "+host+"-system with "+podSecurity+"=privileged")
+
+	env.Edit(t, op, func() { op.Spec.Install.NamespaceLabels = map[string]string{podSecurity: "privileged", "guest": "a"} })
+	env.AwaitReady(t, op, "1.0.0")
+	assert.Equal(t, "a", namespaceOf(t, host).Labels["guest"])
+}
+
 func TestBadNamespaceLabelsStopTheInstall(t *testing.T) {
 	t.Parallel()
 	const pkg = "mislabelled"

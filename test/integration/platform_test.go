@@ -42,7 +42,13 @@ func TestNativeAPIIsWaitedFor(t *testing.T) {
 	env.Create(t, op)
 	assert.Contains(t, env.AwaitReason(t, op, "Stalled", v1alpha1.ReasonAPINotServed), "does not serve: Route in roads.example.com/v1. ")
 	assert.False(t, env.Exists(t, widgetCRD(pkg)))
-	env.Create(t, addOn(t, "roads.example.com", "Route", "host"))
+	routes := addOn(t, "roads.example.com", "Route", "host")
+	env.Create(t, routes)
+	env.AwaitReady(t, op, "1.0.0")
+
+	t.Log("The settings of what runs can be changed without it")
+	env.Delete(t, routes)
+	env.Edit(t, op, func() { op.Spec.Install.Workloads = &v1alpha1.Workloads{Replicas: new(int32(2))} })
 	env.AwaitReady(t, op, "1.0.0")
 }
 
