@@ -13,7 +13,7 @@ func (e *Engine) AddedContainers(ctx context.Context, inventory *v1alpha1.Invent
 	for i := range inventory.Objects {
 		en := &inventory.Objects[i]
 		at := locate(en)
-		if !live.IsWorkload(at.GroupKind) || leftover(en) {
+		if !live.HasPods(at.GroupKind) || leftover(en) {
 			continue
 		}
 		if o, _ := e.live.Get(ctx, at.Key, at.Version); o != nil {

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/waybill-dev/waybill/internal/background"
 	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout/certs"
+	"github.com/waybill-dev/waybill/internal/rollout/fields"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
@@ -90,6 +92,8 @@ type write struct {
 	existing *live.Object
 	repair   bool
 	done     bool
+	// tries counts the times that the object was compared.
+	tries int
 	// wait is set where the object is to be created again, and its pods have yet to end.
 	wait Wait
 	// keepsConverter is set for a CRD that is to go on calling the Service that it calls now.
@@ -193,6 +197,10 @@ func (a *application) send(ctx context.Context, w *write) error {
 		return collision(ownedByRival(w.object, rival))
 	}
 	written, err := a.converge(ctx, w)
+	if errors.Is(err, background.ErrRunning) && w.repair && w.drift != nil {
+		// The job restores the CRD by itself, and the next reconcile finds nothing to tell.
+		a.notify(v1alpha1.ReasonDriftRepaired, w.key, w.drift.begun())
+	}
 	if err != nil {
 		return err
 	}
@@ -209,6 +217,7 @@ func (a *application) send(ctx context.Context, w *write) error {
 func (a *application) body(w *write) (*unstructured.Unstructured, error) {
 	body := marked(a.Owner, w.object)
 	holdJob(body, w)
+	fields.ClaimRights(body)
 	if a.record != nil {
 		annotate(body, release.RecordAnnotation(a.record.Package), a.record.String())
 	}

@@ -32,6 +32,19 @@ func (w writer) applyOver(ctx context.Context, seen *live.Object, body *unstruct
 	})
 }
 
+// applyLocked applies body to the very version that was seen, and does not create an object that has gone since.
+func (w writer) applyLocked(ctx context.Context, seen *live.Object, body *unstructured.Unstructured) (*live.Object, error) {
+	defer body.SetUID("")
+	defer body.SetResourceVersion("")
+	body.SetUID(seen.UID)
+	body.SetResourceVersion(seen.ResourceVersion)
+	written, err := w.apply(ctx, body)
+	if apierrors.IsInvalid(err) && hasCause(err, "metadata.uid") {
+		return nil, fault.ErrConflict
+	}
+	return written, err
+}
+
 // conditionally locks a write on the version that was seen, so that a request
 // which arrives late, from a leader that was paused, changes nothing.
 //

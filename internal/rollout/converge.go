@@ -20,6 +20,7 @@ import (
 func (a *application) converge(ctx context.Context, w *write) (written *live.Object, _ error) {
 	// Most conflicts are with a writer of status.
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		w.tries++
 		body, err := a.body(w)
 		if err != nil {
 			return err
@@ -51,7 +52,7 @@ func (a *application) converge(ctx context.Context, w *write) (written *live.Obj
 func (a *application) needsContent(w *write) bool {
 	switch {
 	case w.awaitsRecreating():
-		return false
+		return w.key.GroupKind != live.Job
 	case w.key.GroupKind == live.CRD: // It may have megabytes.
 		return w.existing != nil && (a.adopts(w, w.existing) || len(ignoredPointers(a.ignoreDrift, w.key)) > 0)
 	}
@@ -109,12 +110,15 @@ func (a *application) update(ctx context.Context, w *write, current, body *unstr
 	if err != nil {
 		return nil, err
 	}
+	if w.awaitsRecreating() {
+		return a.recreateWithAdditions(ctx, w, c, body)
+	}
 	if !w.repair && !mayHoldData(w.key.GroupKind) {
 		switch needsRecreating, err := a.dropStaleDefaults(ctx, w, c); {
 		case err != nil:
 			return nil, err
 		case needsRecreating:
-			return a.recreate(ctx, w, c.Recreated(body))
+			return a.recreateWithAdditions(ctx, w, c, body)
 		}
 	}
 	written, err := a.handOverAndApply(ctx, w, c, &seen)
@@ -124,7 +128,7 @@ func (a *application) update(ctx context.Context, w *write, current, body *unstr
 		}
 	}
 	if curedByRecreating(w.key.GroupKind, err) {
-		return a.recreate(ctx, w, c.Recreated(body))
+		return a.recreateWithAdditions(ctx, w, c, body)
 	}
 	return written, err
 }
@@ -157,6 +161,7 @@ func (a *application) compare(ctx context.Context, w *write, current, body *unst
 	w.ignored = c.Ignore(ignoredPointers(a.ignoreDrift, w.key), func(pointer string) bool {
 		return w.repair || slices.Contains(w.entry.Ignored, pointer)
 	})
+	c.DropAggregation()
 	w.drift = nil
 	if changes, writers := c.Changes(); changes {
 		w.drift = &drift{Key: w.key, Writers: writers}
@@ -214,10 +219,10 @@ func (a *application) handOverAndApply(ctx context.Context, w *write, c *fields.
 	}
 	switch {
 	case w.key.GroupKind == live.CRD:
-		return a.applyCRD(ctx, w, c.Wanted)
-	case c.DependsOnCurrent() || live.HasKeys(w.key.GroupKind):
-		c.Wanted.SetResourceVersion((*seen).ResourceVersion)
-		return a.writer.apply(ctx, c.Wanted)
+		return a.applyCRD(ctx, w.withVersionsLeft(c.Wanted, c.Current()), c.Wanted)
+	case c.DependsOnCurrent() || live.HasKeys(w.key.GroupKind) || w.tries <= lockedTries:
+		// A write since the read may have set replicas, or a field that is to be left, so a conflict is compared anew.
+		return a.writer.applyLocked(ctx, *seen, c.Wanted)
 	}
 	return a.writer.applyOver(ctx, *seen, c.Wanted)
 }

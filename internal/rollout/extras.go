@@ -20,7 +20,7 @@ import (
 // mayHoldData reports whether nothing may be taken out of an object of the kind that Waybill did not put there.
 func mayHoldData(kind schema.GroupKind) bool {
 	builtIn := scheme.Scheme.IsGroupRegistered(kind.Group) || kind == live.APIService
-	return !builtIn || NeverPruned(kind) || live.HasKeys(kind)
+	return !builtIn && !isCompanion(kind) || NeverPruned(kind) || live.HasKeys(kind)
 }
 
 // dropStaleDefaults drops the values that the server derived from an earlier release, and would not derive from this one.

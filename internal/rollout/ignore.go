@@ -48,12 +48,30 @@ func (p *preflight) withoutIgnored(ctx context.Context, o *object) (*unstructure
 	return c.Wanted, nil
 }
 
+// withVersionsLeft returns the write of a CRD with the versions that it will have, some of which may be
+// left to others. Those are what its resources must be checked against. body is fitted to current.
+func (w *write) withVersionsLeft(body, current *unstructured.Unstructured) *write {
+	if len(w.ignored) == 0 {
+		return w
+	}
+	versions, applied, _ := unstructured.NestedFieldNoCopy(body.Object, "spec", "versions")
+	if !applied {
+		versions, _, _ = unstructured.NestedFieldNoCopy(current.Object, "spec", "versions")
+	}
+	crd, fitted := *w.object, *w
+	crd.Unstructured, fitted.object = w.DeepCopy(), &crd
+	_ = unstructured.SetNestedField(crd.Object.Object, versions, "spec", "versions") // A CRD has a spec.
+	return &fitted
+}
+
 // Reclaim has the objects applied again in which a path was left to others that rules no longer name.
 func Reclaim(inventory *v1alpha1.Inventory, rules []v1alpha1.IgnoredFields) {
 	for i := range inventory.Objects {
 		en := &inventory.Objects[i]
 		pointers := ignoredPointers(rules, locate(en).Key)
-		if !leftover(en) && slices.ContainsFunc(en.Ignored, func(pointer string) bool { return !slices.Contains(pointers, pointer) }) {
+		// One that a rollout has yet to write must not become a repair, which passes the rollout's gates.
+		applied := !leftover(en) && en.Fields != ""
+		if applied && slices.ContainsFunc(en.Ignored, func(pointer string) bool { return !slices.Contains(pointers, pointer) }) {
 			en.Fields = reclaimed
 		}
 	}

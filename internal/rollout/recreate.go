@@ -9,11 +9,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/rollout/access"
+	"github.com/waybill-dev/waybill/internal/rollout/fields"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
 
@@ -28,6 +31,57 @@ func curedByRecreating(kind schema.GroupKind, err error) bool {
 	return !slices.ContainsFunc(status.Details.Causes, func(cause metav1.StatusCause) bool {
 		return !slices.ContainsFunc(immutabilityPhrases, func(phrase string) bool { return strings.Contains(cause.Message, phrase) })
 	})
+}
+
+// recreateWithAdditions creates an object again with what others had added to it, and then gives those
+// fields back to them. If the controller stops in between, its next apply removes them.
+// plain is created instead for a Job, which is a new run, and where the server refuses the additions.
+func (a *application) recreateWithAdditions(ctx context.Context, w *write, old *fields.Comparison, plain *unstructured.Unstructured) (*live.Object, error) {
+	if w.key.GroupKind == live.Job {
+		w.ignored = nil
+		return a.recreate(ctx, w, plain)
+	}
+	successor, added, err := old.Successor()
+	if err != nil {
+		return nil, err
+	}
+	written, err := a.recreate(ctx, w, successor)
+	if err != nil && ignoreRefusal(err) == nil {
+		w.ignored = nil
+		return a.createIfGone(ctx, w, plain, err)
+	}
+	if err != nil || !added {
+		return written, err
+	}
+	// A conflict is with the writer of the new object's status.
+	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		created, err := a.readWhole(ctx, w.object)
+		if err != nil {
+			return err
+		}
+		if created == nil || overtaken(written, live.Summarize(w.key.GroupKind, created)) {
+			return fault.ErrConflict
+		}
+		patch, err := old.GiveBack(created)
+		if err != nil {
+			return err
+		}
+		given, err := a.writer.patch(ctx, live.Versioned{Key: w.key, Version: w.version}, types.JSONPatchType, patch, metav1.PatchOptions{})
+		if err == nil {
+			written = given
+		}
+		return err
+	})
+	return written, err
+}
+
+// createIfGone returns refusal if the object still exists: it was then the deletion that was refused.
+func (a *application) createIfGone(ctx context.Context, w *write, body *unstructured.Unstructured, refusal error) (*live.Object, error) {
+	written, err := a.writer.apply(ctx, body)
+	if apierrors.IsConflict(err) {
+		return nil, refusal
+	}
+	return written, err
 }
 
 func (a *application) recreate(ctx context.Context, w *write, body *unstructured.Unstructured) (*live.Object, error) {

@@ -30,6 +30,11 @@ func (r drift) String() string {
 	return fmt.Sprintf("%s was changed by %s, and has been restored", r.Key, strings.Join(r.Writers, " and "))
 }
 
+// begun describes the repair of a CRD that is not written yet.
+func (r drift) begun() string {
+	return fmt.Sprintf("%s was changed by %s, and is restored once its resources have passed the check", r.Key, cmp.Or(strings.Join(r.Writers, " and "), "someone else"))
+}
+
 // driftOf is for an object of which only the summary was read. existing may be nil.
 func driftOf(key live.Key, existing *live.Object) *drift {
 	found := &drift{Key: key, Deleted: existing == nil}

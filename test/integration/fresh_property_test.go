@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -63,6 +64,25 @@ var shapes = []shape{
 	},
 }
 
+// rarerShapes get one object each.
+var rarerShapes = []shape{
+	{
+		`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: %s}, spec: {%s selector: {matchLabels: {app: x}},
+  template: {metadata: {labels: {app: x}}, spec: {containers: [{name: c, image: "%s", %s %s %s %s}], %s %s %s}}}}`,
+		append([][]string{{"", "updateStrategy: {type: OnDelete},", "updateStrategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}},"}}, podChoices...),
+	},
+	{
+		`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: %s}, spec: {%s serviceName: s, selector: {matchLabels: {app: x}},
+  template: {metadata: {labels: {app: x}}, spec: {containers: [{name: c, image: "%s", %s %s %s %s}], %s %s %s}}}}`,
+		append([][]string{{"", "updateStrategy: {type: OnDelete},", "updateStrategy: {type: RollingUpdate},", "replicas: 2,"}}, podChoices...),
+	},
+	{
+		`{apiVersion: batch/v1, kind: CronJob, metadata: {name: %s}, spec: {schedule: "@yearly", %s jobTemplate: {spec: {
+  template: {spec: {restartPolicy: Never, containers: [{name: c, image: "%s", %s %s %s %s}], %s %s %s}}}}}}`,
+		append([][]string{{"", "suspend: true,", "concurrencyPolicy: Forbid,"}}, podChoices...),
+	},
+}
+
 // history returns the manifests of one object over some versions.
 func (s shape) history(random *rand.Rand, name string, versions int) (manifests []string) {
 	chosen := []any{name}
@@ -88,8 +108,8 @@ func TestUpgradeGivesWhatAFreshInstallWould(t *testing.T) {
 			t.Parallel()
 			pkg, random := fmt.Sprint("afresh", seed), rand.New(rand.NewPCG(seed, 0))
 			bundles := chain(pkg, versions...)
-			for i := range objectsOfAKind * len(shapes) {
-				for version, manifest := range shapes[i%len(shapes)].history(random, fmt.Sprint("o", i), len(versions)) {
+			for i, s := range append(slices.Repeat(shapes, objectsOfAKind), rarerShapes...) {
+				for version, manifest := range s.history(random, fmt.Sprint("o", i), len(versions)) {
 					bundles[version].Extra[fmt.Sprintf("manifests/o%d.yaml", i)] = manifest
 				}
 			}

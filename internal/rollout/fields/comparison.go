@@ -37,6 +37,9 @@ type Comparison struct {
 	leavesReplicas bool
 }
 
+// Current returns the object as it was read.
+func (c *Comparison) Current() *unstructured.Unstructured { return c.current }
+
 // DependsOnCurrent reports whether Wanted may be applied only to the version of the object that was compared.
 func (c *Comparison) DependsOnCurrent() bool { return c.copied }
 

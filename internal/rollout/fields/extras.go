@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
@@ -74,13 +75,16 @@ func (c *Comparison) Replacement(kept []Extra) ([]byte, error) {
 	return json.Marshal(patch)
 }
 
-// generated is what the server made up for a Job when it was created, and insists on since.
+// generated is what the server or its admission gave the object when it was created, and insists on since.
 func (c *Comparison) generated() []Extra {
-	if c.Wanted.GroupVersionKind().GroupKind().String() != "Job.batch" {
-		return nil
-	}
 	return slices.DeleteFunc(c.Extras(), func(e Extra) bool {
-		return e.wantedPointer != "/spec/selector" && !within(e.wantedPointer, podLabels) && !within(podLabels, e.wantedPointer)
+		switch c.Wanted.GroupVersionKind().GroupKind().String() {
+		case "Job.batch":
+			return e.wantedPointer != "/spec/selector" && !within(e.wantedPointer, podLabels) && !within(podLabels, e.wantedPointer)
+		case "Service":
+			return e.wantedPointer != "/spec/loadBalancerClass" || valueAt(c.Wanted.Object, serviceType) != string(corev1.ServiceTypeLoadBalancer)
+		}
+		return true
 	})
 }
 

@@ -192,6 +192,18 @@ func TestMerge(t *testing.T) {
 		"theirs came first":       {account, "", "[{op: add, path: /imagePullSecrets, value: [{name: theirs}]}]", []string{secrets("{name: a}")}, secrets("{name: theirs}, {name: a}")},
 		"ours comes back":         {account, secrets("{name: a}"), "[{op: replace, path: /imagePullSecrets/0/name, value: theirs}]", []string{secrets("{name: a}")}, secrets("{name: theirs}, {name: a}")},
 		"alone, it is as written": {account, secrets("{name: a}, {name: b}"), "[]", []string{secrets("{name: b}, {name: a}")}, secrets("{name: b}, {name: a}")},
+		"an empty list is left":   {account, secrets(""), "[{op: add, path: /imagePullSecrets, value: [{name: theirs}]}]", []string{secrets("")}, secrets("{name: theirs}")},
+		"an empty selector is left": {
+			webhooks, selector(""), "[{op: add, path: /webhooks/0/namespaceSelector, value: {matchExpressions: [" + theirs + "]}}]",
+			[]string{selector("")}, selector("matchExpressions: [" + theirs + "]"),
+		},
+		"ours goes, though someone else wrote it last": {
+			account, secrets("{name: a}, {name: b}"), "[{op: remove, path: /imagePullSecrets/1}]", []string{""}, secrets(""),
+		},
+		"ours is known as the server stores it": {
+			webhooks, selector("matchExpressions: [{key: a, operator: Exists, values: []}]"), "[{op: remove, path: " + expressions + "/0/values}]",
+			[]string{selector("matchLabels: {k: v}")}, selector("matchLabels: {k: v}"),
+		},
 		"a selector gains theirs": {
 			webhooks, selector("matchExpressions: [" + in("a") + "]"), "[{op: add, path: " + expressions + "/-, value: " + theirs + "}]",
 			[]string{selector("matchLabels: {k: v}")}, selector("matchLabels: {k: v}, matchExpressions: [" + theirs + "]"),

@@ -39,8 +39,11 @@ func (c *Comparison) Merge() string {
 	m := &merging{Comparison: c, own: []string{}}
 	m.recorded = json.Unmarshal([]byte(c.current.GetAnnotations()[v1alpha1.OwnItemsAnnotation]), &m.ownBefore) == nil
 
-	path := fieldpath.MakePathOrDie(pullSecrets)
-	setList(c.Wanted.Object, pullSecrets, m.merge(path, listOf(c.Wanted.Object[pullSecrets]), listOf(c.current.Object[pullSecrets])))
+	secrets := m.merge(fieldpath.MakePathOrDie(pullSecrets), listOf(c.Wanted.Object[pullSecrets]), listOf(c.current.Object[pullSecrets]))
+	delete(c.Wanted.Object, pullSecrets)
+	if secrets != nil {
+		c.Wanted.Object[pullSecrets] = secrets
+	}
 	for _, item := range listOf(c.Wanted.Object["webhooks"]) {
 		webhook, _ := item.(map[string]any)
 		for _, name := range webhookSelectors {
@@ -68,7 +71,8 @@ type merging struct {
 func (m *merging) mergeSelector(webhook map[string]any, name string) {
 	path := fieldpath.MakePathOrDie("webhooks", fieldpath.KeyByFields("name", webhook["name"]), name)
 	merged := m.merge(path, selectorItems(webhook[name]), selectorItems(valueAt(m.current.Object, path)))
-	if len(merged) == 0 {
+	if merged == nil {
+		delete(webhook, name)
 		return
 	}
 	var expressions []any
@@ -82,7 +86,9 @@ func (m *merging) mergeSelector(webhook map[string]any, name string) {
 			expressions = append(expressions, item)
 		}
 	}
-	setList(selector, "matchExpressions", expressions)
+	if len(expressions) > 0 {
+		selector["matchExpressions"] = expressions
+	}
 	webhook[name] = selector
 }
 
@@ -97,10 +103,11 @@ func selectorItems(selector any) []any {
 	return items
 }
 
-// merge returns what to apply at path: nothing where all that is there is others'.
+// merge returns what to apply at path. It is nil where all that is there is others',
+// and empty where all must go: someone else may manage the same value.
 func (m *merging) merge(path fieldpath.Path, wanted, current []any) []any {
 	hash := func(item any) string {
-		data, _ := json.Marshal(item) // It was decoded from JSON.
+		data, _ := json.Marshal(asStored(item)) // It was decoded from JSON.
 		return shorthash.Of(append([]byte(path.String()), data...))
 	}
 	var wantedHashes []string
@@ -115,10 +122,10 @@ func (m *merging) merge(path fieldpath.Path, wanted, current []any) []any {
 		return (wasOurs || changed) && !slices.Contains(wantedHashes, hash(item))
 	})
 	switch {
-	case len(wanted) == 0 && len(kept) == len(current) && !m.ours.Has(path):
+	case len(wanted) == 0 && len(kept) == len(current) && (len(current) == 0 || !m.ours.Has(path)):
 		return nil
 	case !slices.ContainsFunc(kept, func(item any) bool { return !slices.Contains(wantedHashes, hash(item)) }):
-		kept = wanted
+		kept = append([]any{}, wanted...)
 	default:
 		for i, item := range wanted {
 			if !slices.ContainsFunc(kept, func(have any) bool { return hash(have) == wantedHashes[i] }) {
@@ -127,8 +134,19 @@ func (m *merging) merge(path fieldpath.Path, wanted, current []any) []any {
 		}
 	}
 	m.needed = m.needed || len(kept) > 0
-	m.copied = m.copied || len(current) > 0
+	m.copied = true
 	return kept
+}
+
+// asStored returns an item without the empty fields that the server leaves out.
+func asStored(item any) map[string]any {
+	fields, _ := item.(map[string]any)
+	fields = maps.Clone(fields)
+	maps.DeleteFunc(fields, func(_ string, value any) bool {
+		items, isList := value.([]any)
+		return value == nil || value == "" || isList && len(items) == 0
+	})
+	return fields
 }
 
 // sameRequirement reports whether two items of a selector both say which values a label may have.
@@ -142,10 +160,4 @@ func sameRequirement(a, b any) bool {
 func listOf(value any) []any {
 	items, _ := value.([]any)
 	return items
-}
-
-func setList(fields map[string]any, name string, items []any) {
-	if len(items) > 0 {
-		fields[name] = items
-	}
 }

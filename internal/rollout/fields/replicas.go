@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
@@ -19,15 +18,6 @@ func (c *Comparison) Scaled() bool {
 	return slices.ContainsFunc(c.others, func(other entry) bool {
 		return other.foreign() && other.set.Has(replicas) && !other.set.Has(selector) && !strings.HasPrefix(other.Manager, "kubectl")
 	})
-}
-
-// Recreated returns what to create in the object's place: body, with the replicas that LeaveReplicas has left.
-func (c *Comparison) Recreated(body *unstructured.Unstructured) *unstructured.Unstructured {
-	if count := valueAt(c.current.Object, replicas); c.leavesReplicas && count != nil {
-		body = body.DeepCopy()
-		_ = unstructured.SetNestedField(body.Object, count, "spec", "replicas") // A workload has a spec.
-	}
-	return body
 }
 
 // LeaveReplicas has the next apply leave a workload's replicas as they are.

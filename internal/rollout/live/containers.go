@@ -6,7 +6,13 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
+
+// HasPods reports whether the kind is a workload, or makes workloads.
+func HasPods(kind schema.GroupKind) bool {
+	return IsWorkload(kind) || kind == schema.GroupKind{Group: "batch", Kind: "CronJob"}
+}
 
 // AddedContainer is one that someone else has put into a workload's pods.
 type AddedContainer struct{ Name, Manager string }
@@ -36,9 +42,10 @@ func containersOf(entry metav1.ManagedFieldsEntry) (names []string) {
 	type containers map[string]struct {
 		Name *struct{} `json:"f:name"`
 	}
-	var fields struct {
+	type workload struct {
 		Spec struct {
-			Template struct {
+			JobTemplate *workload `json:"f:jobTemplate"`
+			Template    struct {
 				Spec struct {
 					Containers     containers `json:"f:containers"`
 					InitContainers containers `json:"f:initContainers"`
@@ -46,8 +53,12 @@ func containersOf(entry metav1.ManagedFieldsEntry) (names []string) {
 			} `json:"f:template"`
 		} `json:"f:spec"`
 	}
+	var fields workload
 	if entry.FieldsV1 != nil {
 		_ = json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) // The server has validated it.
+	}
+	if fields.Spec.JobTemplate != nil {
+		fields = *fields.Spec.JobTemplate
 	}
 	pod := fields.Spec.Template.Spec
 	for _, list := range []containers{pod.Containers, pod.InitContainers} {

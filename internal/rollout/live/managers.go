@@ -52,7 +52,7 @@ func (o *Object) readManagers(managers []metav1.ManagedFieldsEntry) {
 	}
 	o.WrittenSinceKept = o.KeptBy != "" && o.LastWriter != "" && !lastWrite.Before(kept)
 	o.WrittenSinceApplied = o.LastWriter != "" && !lastWrite.Before(applied)
-	if IsWorkload(o.Key.GroupKind) {
+	if HasPods(o.Key.GroupKind) {
 		o.AddedContainers = addedContainers(managers)
 	}
 	if HasKeys(o.Key.GroupKind) {
