@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/waybill-dev/waybill/api/v1alpha1"
@@ -24,7 +22,7 @@ func (e *Engine) Unblock(ctx context.Context, jobs *background.Scope, bd *v1alph
 	r := e.removalFor(ctx, release.Installation(bd), pruning, nil)
 	errs := []error{r.withdrawAPIs(ctx, found.apiServices, notify)}
 	for _, o := range found.unfinalized {
-		errs = append(errs, r.unfinalize(ctx, o, groupsOf(inventory), notify))
+		errs = append(errs, r.unfinalize(ctx, o, e.finalizerNames(ctx, inventory), notify))
 	}
 	if found.Down {
 		// The operator cannot come back before its namespace has gone, and that waits for it.
@@ -50,7 +48,7 @@ func (e *Engine) unfinalizeIn(ctx context.Context, jobs *background.Scope, bd *v
 	})
 	return each(slices.Sorted(maps.Keys(namespaces)), func(namespace string) error {
 		// The namespace controller's news is what says that more resources are being deleted.
-		job := r.unfinalizing(definitions, namespace, groupsOf(inventory), notify)
+		job := r.unfinalizing(definitions, namespace, e.finalizerNames(ctx, inventory), notify)
 		job.Key, job.Keep = fmt.Sprint(namespaces[namespace]), true
 		_, err := background.Run(ctx, jobs, job)
 		return err
@@ -72,7 +70,7 @@ func (e *Engine) UnfinalizePurged(
 		return err
 	}
 	definitions = slices.DeleteFunc(definitions, func(crd held) bool { return !r.purgeable(crd) })
-	_, err = background.Run(ctx, jobs, r.unfinalizing(definitions, "", groupsOf(bd.Status.Inventory), notify))
+	_, err = background.Run(ctx, jobs, r.unfinalizing(definitions, "", e.finalizerNames(ctx, bd.Status.Inventory), notify))
 	return err
 }
 
@@ -88,11 +86,11 @@ func (r removal) withdrawAPIs(ctx context.Context, apiServices []held, notify No
 }
 
 // unfinalizing is the job that takes the operator's finalizers off its resources, in one namespace or in all.
-func (r removal) unfinalizing(definitions []held, namespace string, groups []string, notify Notify) background.Job[struct{}] {
+func (r removal) unfinalizing(definitions []held, namespace string, names finalizerNames, notify Notify) background.Job[struct{}] {
 	work := func(ctx context.Context) (struct{}, error) {
 		var errs []error
 		for _, crd := range definitions {
-			changed, err := r.crds.Unfinalize(ctx, crd.Key.Name, namespace, func(finalizer string) bool { return finalizesResources(finalizer, groups) })
+			changed, err := r.crds.Unfinalize(ctx, crd.Key.Name, namespace, names.onResource)
 			if len(changed) > 0 {
 				notify(v1alpha1.ReasonFinalizersRemoved, crd.Key, fmt.Sprintf(
 					"the operator has no ready pod, so its finalizers are taken off these resources of %s, which are being deleted: %s", crd.Key.Name, list(changed)))
@@ -106,52 +104,21 @@ func (r removal) unfinalizing(definitions []held, namespace string, groups []str
 
 // unfinalized returns the applied objects that are being deleted, hold no data, and have a finalizer of the operator's.
 func (e *Engine) unfinalized(ctx context.Context, owner string, inventory *v1alpha1.Inventory) []held {
-	r, groups := e.removalFor(ctx, owner, keepingData, nil), groupsOf(inventory)
+	r, names := e.removalFor(ctx, owner, keepingData, nil), e.finalizerNames(ctx, inventory)
 	all, _ := e.find(ctx, inventory, every)
 	return slices.DeleteFunc(all, func(o held) bool {
-		ours := slices.ContainsFunc(o.Finalizers, func(finalizer string) bool { return namesGroup(finalizer, groups) })
+		ours := slices.ContainsFunc(o.Finalizers, names.onObject)
 		// A Secret or a ConfigMap that is being deleted is past keeping.
 		spent := r.dispose(o.Object) == deleted || live.HasKeys(o.Key.GroupKind) && ownedAlone(owner, o.Object)
 		return !o.Deleting || !ours || !spent
 	})
 }
 
-func (r removal) unfinalize(ctx context.Context, o held, groups []string, notify Notify) error {
-	others := slices.DeleteFunc(slices.Clone(o.Finalizers), func(finalizer string) bool { return namesGroup(finalizer, groups) })
+func (r removal) unfinalize(ctx context.Context, o held, names finalizerNames, notify Notify) error {
+	others := slices.DeleteFunc(slices.Clone(o.Finalizers), names.onObject)
 	if _, err := r.writer.setFinalizers(ctx, o, others); err != nil {
 		return fault.API(client.IgnoreNotFound(err), "taking the operator's finalizers off %s", o.Key)
 	}
 	notify(v1alpha1.ReasonFinalizersRemoved, o.Key, "the operator has no ready pod, so its finalizers are taken off "+o.Key.String()+", which is being deleted")
 	return nil
-}
-
-// groupsOf returns the API groups that an inventory's CRDs and APIServices define.
-func groupsOf(inventory *v1alpha1.Inventory) (groups []string) {
-	for i := range inventory.Objects {
-		if at := locate(&inventory.Objects[i]); slices.Contains([]schema.GroupKind{live.CRD, live.APIService}, at.GroupKind) {
-			_, group, _ := strings.Cut(at.Name, ".")
-			groups = append(groups, group)
-		}
-	}
-	return groups
-}
-
-// namesGroup reports whether a finalizer is named after one of the API groups. Kubernetes
-// does not record who serves a finalizer, so its name is all there is to go by.
-func namesGroup(finalizer string, groups []string) bool {
-	domain, _, _ := strings.Cut(finalizer, "/")
-	return slices.ContainsFunc(groups, func(group string) bool { return strings.HasSuffix("."+domain, "."+group) })
-}
-
-// finalizesResources reports whether a finalizer on one of the operator's own resources
-// is the operator's. There it may also be named after the vendor's domain, or after none.
-func finalizesResources(finalizer string, groups []string) bool {
-	domain, _, _ := strings.Cut(finalizer, "/")
-	switch {
-	case slices.Contains([]string{"orphan", "foregroundDeletion", "kubernetes", "kubernetes.io", "k8s.io"}, domain):
-		return false
-	case !strings.Contains(domain, "."):
-		return true
-	}
-	return namesGroup(finalizer, groups) || slices.ContainsFunc(groups, func(group string) bool { return strings.HasSuffix(group, "."+domain) })
 }

@@ -52,20 +52,27 @@ func TestSetFailurePolicies(t *testing.T) {
 }
 
 func TestWhoseFinalizer(t *testing.T) {
-	groups := []string{"db.vendor.io", "snapshot.storage.k8s.io"}
+	names := finalizerNames{
+		groups:  []string{"db.vendor.io", "snapshot.storage.k8s.io", "db.suite.io"},
+		isGroup: func(group string) bool { return group == "backup.db.vendor.io" || group == "suite.io" },
+	}
 	for finalizer, want := range map[string][2]bool{
 		"db.vendor.io/cleanup":                   {true, true},
 		"finalizer.db.vendor.io":                 {true, true},
 		"vendor.io/cleanup":                      {false, true},
 		"delete-pods-in-order":                   {false, true},
 		"backup.vendor.io/hold":                  {false, false},
+		"backup.db.vendor.io/hold":               {false, false},
+		"finalizer.backup.db.vendor.io":          {false, false},
+		"suite.io/hold":                          {false, false},
+		"db.suite.io/cleanup":                    {true, true},
 		"mydb.vendor.io/hold":                    {false, false},
 		"resources-finalizer.argocd.argoproj.io": {false, false},
 		"k8s.io/protect":                         {false, false},
 		"foregroundDeletion":                     {false, false},
 		"orphan":                                 {false, false},
 	} {
-		assert.Equal(t, want, [2]bool{namesGroup(finalizer, groups), finalizesResources(finalizer, groups)}, finalizer)
+		assert.Equal(t, want, [2]bool{names.onObject(finalizer), names.onResource(finalizer)}, finalizer)
 	}
 }
 

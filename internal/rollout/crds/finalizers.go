@@ -22,15 +22,19 @@ func (c *Client) Unfinalize(ctx context.Context, name, namespace string, selecte
 	if !found || live.readable() == "" {
 		return nil, err
 	}
-	if namespace != "" {
-		// The caller's view may be of an earlier namespace of that name.
-		current, err := c.getMetadata(ctx, corev1.SchemeGroupVersion.WithResource("namespaces"), &metav1.ObjectMeta{Name: namespace})
-		if err != nil || current.DeletionTimestamp == nil {
-			return nil, client.IgnoreNotFound(err)
-		}
-	}
 	visit := func(version string, resource *metav1.ObjectMeta) error {
-		if resource.DeletionTimestamp == nil && namespace != "" && live.converts() {
+		undeleted := resource.DeletionTimestamp == nil && namespace != "" && live.converts()
+		if !undeleted && (resource.DeletionTimestamp == nil || !slices.ContainsFunc(resource.Finalizers, selected)) {
+			return nil
+		}
+		if namespace != "" {
+			// Asked after the list, since the namespace may have gone and been made again.
+			current, err := c.getMetadata(ctx, corev1.SchemeGroupVersion.WithResource("namespaces"), &metav1.ObjectMeta{Name: namespace})
+			if err != nil || current.DeletionTimestamp == nil {
+				return client.IgnoreNotFound(err)
+			}
+		}
+		if undeleted {
 			resources := c.metadata.Resource(live.resource(version)).Namespace(namespace)
 			err := resources.Delete(ctx, resource.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &resource.UID}})
 			if err != nil {
