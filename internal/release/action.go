@@ -69,6 +69,8 @@ func due(bd *v1alpha1.BundleDeployment, f *Facts) (actions []Action) {
 	}
 	add(Prepare, running && state.Request != "" && f.Source.Err == nil && !EditedByOthers(bd) && !hopIsOutdated(bd))
 	if objects == nil || Current(bd) == nil {
+		// An earlier BundleDeployment may have left a webhook that is in the way of Prepare.
+		add(LiftWebhooks, mustLiftOrRestore(bd, f))
 		return actions
 	}
 	rollingOut, settled := state.Step != "", running && objects.settled()

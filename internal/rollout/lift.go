@@ -46,6 +46,14 @@ func (e *Engine) webhookConfigurations(owner string) (found []held) {
 	return found
 }
 
+// lifted names the owner's webhooks that are lifted, also those of a configuration that no inventory lists.
+func (e *Engine) lifted(owner string) (names []string) {
+	for _, o := range e.webhookConfigurations(owner) {
+		names = append(names, o.Lifted...)
+	}
+	return names
+}
+
 func (e *Engine) lift(ctx context.Context, owner string, o held, lifting release.Lifting, notify Notify) (wrote bool, _ error) {
 	resource, _, err := e.live.AnyVersion(ctx, o.Key.WithVersion(o.version))
 	if err != nil {

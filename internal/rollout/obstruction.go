@@ -44,6 +44,7 @@ func (e *Engine) Obstruction(ctx context.Context, bd *v1alpha1.BundleDeployment)
 func (e *Engine) obstruction(ctx context.Context, bd *v1alpha1.BundleDeployment) (found obstruction) {
 	owner, inventory := release.Installation(bd), bd.Status.Inventory
 	if inventory == nil {
+		found.Lifted = e.lifted(owner)
 		return found
 	}
 	workloads, err := e.find(ctx, inventory, keepsRunning)
@@ -64,8 +65,8 @@ func (e *Engine) obstruction(ctx context.Context, bd *v1alpha1.BundleDeployment)
 	})
 	found.Awaited = len(found.waiting) > 0
 	configurations, _ := e.find(ctx, inventory, func(en *entry) bool { return live.HasWebhooks(locate(en).GroupKind) })
-	for _, configuration := range configurations {
-		found.Lifted = append(found.Lifted, configuration.Lifted...)
+	found.Lifted = e.lifted(owner)
+	if len(configurations) > 0 {
 		for _, t := range terminating {
 			found.BlockingNamespaces = append(found.BlockingNamespaces, fault.FailingWebhooks(t.Failures)...)
 		}
