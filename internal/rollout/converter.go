@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -72,20 +71,16 @@ func (a *application) keepConverter(ctx context.Context, w *write, body *unstruc
 	return nil
 }
 
-// detachDeadConverters turns conversion off in the CRDs that a purge could not
-// read otherwise. Their resources are about to be deleted.
-func (r removal) detachDeadConverters(ctx context.Context, all []held) error {
-	return each(all, func(crd held) error {
-		d := crd.Definition
-		if !r.purgeable(crd) || d == nil || d.Converter.Name == "" || len(d.Stored) == 1 && slices.Contains(d.Served, d.Stored[0]) {
-			return nil
-		}
-		serving, err := r.hasReadyPod(ctx, d.Converter)
-		if err == nil && !serving {
-			err = r.crds.Detach(ctx, crd.Key.Name, true)
-		}
-		return fault.API(err, "turning off the conversion webhook of %s", crd.Key.Name)
-	})
+// mayLoseFields reports whether a purge may turn off the conversion webhook of crd: it has no ready pod, and the purge is still wanted.
+func (r removal) mayLoseFields(ctx context.Context, crd held) (bool, error) {
+	if crd.Definition.Converter.Name == "" {
+		return false, nil // Nothing is known of the pods behind a URL.
+	}
+	serving, err := r.hasReadyPod(ctx, crd.Definition.Converter)
+	if err != nil || serving {
+		return false, err
+	}
+	return true, r.confirmPurge(ctx)
 }
 
 // unreadableUntilMended reports whether o is a resource that the owner has applied, of

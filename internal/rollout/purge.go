@@ -62,6 +62,7 @@ func (r removal) purge(ctx context.Context, definitions []held) (Wait, error) {
 	var kinds []crds.Remaining
 	for _, crd := range definitions {
 		remaining, err := r.crds.Purge(ctx, crd.Key.Name, r.confirmPurge)
+		err = r.crds.BypassConverter(ctx, crd.Key.Name, err, func() (bool, error) { return r.mayLoseFields(ctx, crd) })
 		if err != nil {
 			return Wait{}, fault.API(err, "deleting the resources of %s", crd.Key.Name)
 		}

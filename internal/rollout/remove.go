@@ -139,9 +139,6 @@ func (e *Engine) Uninstall(
 	}
 	e.listStrays(ctx, r.owner, inventory)
 	all, readErr := e.find(ctx, inventory, every)
-	if err := r.detachDeadConverters(ctx, all); err != nil {
-		return Wait{}, err
-	}
 	// While the operator runs, it can finalize its resources and convert them.
 	// Once it is gone, its webhooks would only stand in the way of a purge.
 	if slices.ContainsFunc(all, func(o held) bool { return live.IsWorkload(o.Key.GroupKind) && !o.Deleting }) {

@@ -130,6 +130,32 @@ func TestDeadWebhookIsLiftedForAnUpgradeAndRestoredAfterARestart(t *testing.T) {
 	env.Await(t, op, func() bool { return !contains(strings.Join(op.Status.Warnings, "\n"), "lifted") })
 }
 
+func TestDeadWebhookIsLiftedForANewBundleDeployment(t *testing.T) {
+	t.Parallel()
+	const pkg = "lift-anew"
+	op := install(t, guarded(pkg, "1.0.0"), atHome)
+	awaitGuard(t, pkg, pkg)
+	bd := &v1alpha1.BundleDeployment{ObjectMeta: named(pkg)}
+	env.Edit(t, op, func() { op.Spec.Paused = true })
+	env.Await(t, bd, func() bool { return bd.Spec.Paused && bd.Status.ObservedGeneration == bd.Generation })
+	require.NoError(t, env.Client.Delete(t.Context(), awaitSettings(t, pkg, "1.0.0")))
+	report(t, pkg, controlplane.StateStuck)
+	first := bd.UID
+	require.NoError(t, env.Client.Delete(t.Context(), bd))
+	harness.Eventually(t, func(ctx context.Context) error {
+		if err := env.Client.Get(ctx, client.ObjectKeyFromObject(bd), bd); err != nil || bd.UID != first {
+			return client.IgnoreNotFound(err)
+		}
+		return errors.New("it has not gone yet")
+	})
+
+	env.Edit(t, op, func() { op.Spec.Paused = false })
+	awaitSettings(t, pkg, "1.0.0")
+	report(t, pkg, "")
+	env.AwaitReady(t, op, "1.0.0")
+	awaitPolicy(t, pkg, registrationv1.Fail)
+}
+
 func TestDeadWebhookIsLiftedForARollback(t *testing.T) {
 	t.Parallel()
 	const pkg = "lift-rollback"
@@ -209,9 +235,10 @@ func TestPurgeGetsPastADeadConverterAndFinalizers(t *testing.T) {
 	env.Edit(t, account, func() { account.Finalizers = []string{pkg + ".example.com/in-use"} })
 
 	require.NoError(t, env.Client.Delete(t.Context(), op))
-	w = widget(pkg, "v2", "w", nil)
+	w = widget(pkg, "v1", "w", nil)
 	env.Await(t, w, func() bool { return slices.Equal(w.GetFinalizers(), []string{"backup.example.org/hold"}) })
 	awaitEventOn(t, op, v1alpha1.ReasonFinalizersRemoved, "default/w")
+	assert.Equal(t, map[string]any{"size": int64(3)}, w.Object["spec"], "whoever holds it can still read it")
 
 	env.Edit(t, w, func() { w.SetFinalizers(nil) })
 	env.Gone(t, op)

@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+
+	"github.com/waybill-dev/waybill/internal/fault"
 )
 
 func (w *widgets) requireDetached(wantServed ...string) {
@@ -49,16 +51,20 @@ func TestDetachAndInstallAgain(t *testing.T) {
 }
 
 func TestDetachFromAWebhookThatNeverWorked(t *testing.T) {
-	w, webhook := newWidgets(t), newConverter(t)
-	first := w.crd("v1: " + size)
-	w.apply(first)
-	w.put("v1", "old", "{size: 1}")
-	w.cutOff(webhook, webhook.serving(w.crd("v1: "+size, "v2 stored: "+count)))
+	for name, purging := range map[string]bool{"keeping": false, "purging": true} {
+		t.Run(name, func(t *testing.T) {
+			w, webhook := newWidgets(t), newConverter(t)
+			first := w.crd("v1: " + size)
+			w.apply(first)
+			w.put("v1", "old", "{size: 1}")
+			w.cutOff(webhook, webhook.serving(w.crd("v1: "+size, "v2 stored: "+count)))
 
-	require.NoError(t, w.Detach(t.Context(), w.name, false))
-	w.requireDetached("v1")
-	w.requireSpec("v1", "old", "{size: 1}")
-	w.upgrade(first)
+			require.NoError(t, w.Detach(t.Context(), w.name, purging))
+			w.requireDetached("v1")
+			w.requireSpec("v1", "old", "{size: 1}")
+			w.upgrade(first)
+		})
+	}
 }
 
 func TestDetachWaitsForTheWebhookWhereVersionsAreMixed(t *testing.T) {
@@ -78,6 +84,34 @@ func TestDetachForAPurgeDoesNotWait(t *testing.T) {
 	w, webhook, crd := converted(t)
 	w.cutOff(webhook, crd)
 	require.NoError(t, w.Detach(t.Context(), w.name, true))
+	w.requireDetached("v2")
+}
+
+func (w *widgets) bypass(mayLoseFields bool) error {
+	_, err := w.Purge(w.t.Context(), w.name, confirmed)
+	return w.BypassConverter(w.t.Context(), w.name, err, func() (bool, error) { return mayLoseFields, nil })
+}
+
+func TestPurgeBypassesAWebhookThatNeverWorkedWithoutLoss(t *testing.T) {
+	w, webhook := newWidgets(t), newConverter(t)
+	w.apply(w.crd("v1: " + size))
+	w.put("v1", "old", "{size: 1}")
+	w.cutOff(webhook, webhook.serving(w.crd("v1: "+size, "v2 stored: "+count)))
+
+	require.ErrorIs(t, w.bypass(false), fault.ErrConflict)
+	w.requireSpec("v1", "old", "{size: 1}")
+	require.Equal(t, apiextensionsv1.WebhookConverter, w.live().Spec.Conversion.Strategy)
+	require.NoError(t, w.bypass(false))
+}
+
+func TestPurgeTurnsConversionOffOnlyIfAllowed(t *testing.T) {
+	w, webhook, crd := converted(t)
+	w.cutOff(webhook, crd)
+	end := w.readOnly()
+	require.ErrorContains(t, w.bypass(false), "conversion webhook for")
+	end()
+
+	require.ErrorIs(t, w.bypass(true), fault.ErrConflict)
 	w.requireDetached("v2")
 }
 
