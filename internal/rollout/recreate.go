@@ -48,7 +48,7 @@ func (a *application) recreateWithAdditions(ctx context.Context, w *write, old *
 	written, err := a.recreate(ctx, w, successor)
 	if err != nil && ignoreRefusal(err) == nil {
 		w.ignored = nil
-		return a.createIfGone(ctx, w, plain, err)
+		return a.createIfGone(ctx, plain, err)
 	}
 	if err != nil || !added {
 		return written, err
@@ -76,7 +76,7 @@ func (a *application) recreateWithAdditions(ctx context.Context, w *write, old *
 }
 
 // createIfGone returns refusal if the object still exists: it was then the deletion that was refused.
-func (a *application) createIfGone(ctx context.Context, w *write, body *unstructured.Unstructured, refusal error) (*live.Object, error) {
+func (a *application) createIfGone(ctx context.Context, body *unstructured.Unstructured, refusal error) (*live.Object, error) {
 	written, err := a.writer.apply(ctx, body)
 	if apierrors.IsConflict(err) {
 		return nil, refusal
