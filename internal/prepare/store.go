@@ -44,6 +44,15 @@ func (p *Preparer) Amend(ctx context.Context, bd *v1alpha1.BundleDeployment, m *
 	return amended, p.save(ctx, amended)
 }
 
+// Reinstate returns what a rollback to m, which is the installed release's, applies. If that is another manifest, it is stored.
+func (p *Preparer) Reinstate(ctx context.Context, bd *v1alpha1.BundleDeployment, m *rollout.Manifest) (*rollout.Manifest, error) {
+	reinstated, err := p.Engine.Reinstated(ctx, m, release.Target(bd))
+	if err != nil || reinstated == m {
+		return reinstated, err
+	}
+	return reinstated, p.save(ctx, reinstated)
+}
+
 // save stores m, and notes its digest in its Release.
 func (p *Preparer) save(ctx context.Context, m *rollout.Manifest) error {
 	data, err := m.Encode()

@@ -103,7 +103,7 @@ func due(bd *v1alpha1.BundleDeployment, f *Facts) (actions []Action) {
 // Done takes the result of an action into bd's status, and into the facts.
 func Done(bd *v1alpha1.BundleDeployment, f *Facts, action Action, result Result) {
 	if action == RollBack && result.Release != nil {
-		beginRollback(bd, f) // It reads the failure from the facts as they were.
+		beginRollback(bd, f, result.Release) // It reads the failure from the facts as they were.
 	}
 	if f.Results == nil {
 		f.Results = map[Action]Result{}

@@ -20,12 +20,12 @@ func mustRollBack(bd *v1alpha1.BundleDeployment, f *Facts) bool {
 	return certain
 }
 
-func beginRollback(bd *v1alpha1.BundleDeployment, f *Facts) {
+func beginRollback(bd *v1alpha1.BundleDeployment, f *Facts, to *v1alpha1.Release) {
 	rollout := bd.Status.Rollout
 	cause, _ := rolloutFailure(bd, f)
 	rollout.State, rollout.RollbackTime = v1alpha1.RolloutRollingBack, new(metav1.NewTime(f.Now))
 	rollout.Reason, rollout.Message = cause.Reason, printable.Message(cause.Message)
-	bd.Status.Inventory.Target = bd.Status.Installed.DeepCopy()
+	bd.Status.Inventory.Target = to.DeepCopy()
 }
 
 // assessRollback says whether the restored release has failed too. That clears on recovery, like any failure.

@@ -62,6 +62,7 @@ func TestFirstNamespaceLabelsGoWithTheirRelease(t *testing.T) {
 	t.Parallel()
 	for pkg, undo := range map[string]func(*v1alpha1.OperatorSpec){
 		"label-edited-back": func(spec *v1alpha1.OperatorSpec) { spec.Version, spec.Install.NamespaceLabels = "1.0.0", nil },
+		"label-rolled-back": rollingBack,
 	} {
 		t.Run(pkg, func(t *testing.T) {
 			t.Parallel()

@@ -181,6 +181,9 @@ func (c *reconciliation) rollBack(ctx context.Context) release.Result {
 	if err := c.Engine.CheckRollback(ctx, m); err != nil {
 		return release.Result{Err: err}
 	}
+	if m, err = c.Preparer.Reinstate(ctx, c.bd, m); err != nil {
+		return release.Result{Err: err}
+	}
 	rollout.FreezeCRDs(c.bd.Status.Inventory)
 	return c.record(ctx, m)
 }
