@@ -88,7 +88,7 @@ func NewBundle(pkg, name, version, image string, properties []Property) (*Bundle
 	return b, nil
 }
 
-// Properties returns what the bundle provides and requires, in a stable order.
+// Properties returns what the bundle provides and requires, and its limit on OpenShift, in a stable order.
 func (b *Bundle) Properties() []Property {
 	var properties []Property
 	for _, api := range b.Provides {
@@ -105,7 +105,7 @@ func (b *Bundle) Properties() []Property {
 
 // isStored reports whether Properties returns those of a type.
 func isStored(propertyType string) bool {
-	return propertyType == property.TypeGVK || propertyType == typeLabel || slices.Contains(requirementTypes, propertyType)
+	return slices.Contains([]string{property.TypeGVK, typeLabel, typeMaxOpenShiftVersion}, propertyType) || slices.Contains(requirementTypes, propertyType)
 }
 
 // Compare orders the bundles of a package by version alone; see Order for which is

@@ -10,6 +10,8 @@ const (
 	typeLabel         = "olm.label"
 	typeLabelRequired = "olm.label.required"
 	typeDeprecated    = "olm.deprecated"
+
+	typeMaxOpenShiftVersion = "olm.maxOpenShiftVersion"
 )
 
 // parseLabel reads the value of an olm.label or an olm.label.required property.
