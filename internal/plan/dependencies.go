@@ -107,7 +107,7 @@ func (w *World) freeName(pkg string) string {
 
 // NewDependency returns the Operator that would be created to meet a need of op.
 func (w *World) NewDependency(op *v1alpha1.Operator, need resolver.Need) *v1alpha1.Operator {
-	return &v1alpha1.Operator{
+	dependency := &v1alpha1.Operator{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:        w.freeName(need.Bundle.Package),
 			Labels:      map[string]string{v1alpha1.DependencyLabel: "true"},
@@ -115,6 +115,11 @@ func (w *World) NewDependency(op *v1alpha1.Operator, need resolver.Need) *v1alph
 		},
 		Spec: v1alpha1.OperatorSpec{PackageName: need.Bundle.Package, Channel: need.Channel, CatalogSelector: op.Spec.CatalogSelector.DeepCopy()},
 	}
+	// A dependency grants no right that its dependent was told not to.
+	if roles := op.Spec.Install.TenantRoles; roles != nil && !*roles {
+		dependency.Spec.Install.TenantRoles = new(false)
+	}
+	return dependency
 }
 
 // Announced reports whether op's status already shows the decision's path and

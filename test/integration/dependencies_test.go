@@ -50,6 +50,19 @@ func TestDependencyComesFirstAndGoesLast(t *testing.T) {
 	assert.True(t, env.Exists(t, widgetCRD("base")), "its data is kept")
 }
 
+func TestDependencyInheritsARefusalOfTenantRoles(t *testing.T) {
+	t.Parallel()
+	env.Catalog(t, "closed", append(chain("closed-base", "1.0.0"), needing("closed", "1.0.0", "closed-base", ">=1.0.0"))...)
+	op := harness.NewOperator("closed", "")
+	op.Spec.Install.TenantRoles = new(false)
+	env.Create(t, op)
+	env.AwaitReady(t, op, "1.0.0")
+
+	dependency := &v1alpha1.BundleDeployment{ObjectMeta: named("closed-base")}
+	require.True(t, env.Exists(t, dependency))
+	assert.Equal(t, new(false), dependency.Spec.Install.TenantRoles)
+}
+
 func TestDependencyThatAPersonTookOverStays(t *testing.T) {
 	t.Parallel()
 	app := fixture.Bundle{Package: "keeper", Version: "1.0.0", Requires: map[string]string{"respecified": ">=1.0.0", "unlabelled": ">=1.0.0", "untouched": ">=1.0.0"}}
