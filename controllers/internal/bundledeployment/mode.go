@@ -13,6 +13,7 @@ import (
 	"github.com/waybill-dev/waybill/controllers/internal/finalizer"
 	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/release"
+	"github.com/waybill-dev/waybill/internal/rollout"
 )
 
 // observeMode returns bd's mode and, where it may only report, the reason for that.
@@ -83,6 +84,9 @@ func AbandonIfDue(ctx context.Context, uncached client.Client, name string) erro
 func abandon(ctx context.Context, c client.Client, bd *v1alpha1.BundleDeployment) error {
 	if controllerutil.ContainsFinalizer(bd, v1alpha1.UninstallFinalizer) {
 		log.FromContext(ctx).Info("Letting the BundleDeployment go, and leaving its objects running", "bundleDeployment", bd.Name)
+		if err := rollout.Abandon(ctx, c, bd); err != nil { // That must not keep Waybill from being removed.
+			log.FromContext(ctx).Error(err, "A Job keeps its finalizer, or a webhook stays lifted", "bundleDeployment", bd.Name)
+		}
 	}
 	if err := finalizer.Remove(ctx, c, bd); err != nil || bd.DeletionTimestamp != nil {
 		return err
