@@ -11,6 +11,7 @@ import (
 	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/internal/background"
+	"github.com/waybill-dev/waybill/internal/fault"
 	"github.com/waybill-dev/waybill/internal/release"
 	"github.com/waybill-dev/waybill/internal/rollout/certs"
 	"github.com/waybill-dev/waybill/internal/rollout/fields"
@@ -131,15 +132,9 @@ func (a *application) prepare(ctx context.Context, pending []*write) error {
 		return err
 	}
 	for _, w := range pending {
-		if _, known := a.certificates[w.Certificate]; known || w.Certificate == "" {
-			continue
-		}
-		secret := a.certificate(w.Certificate)
-		state, err := a.renew(ctx, a.writer, byKey(a.inventory)[secret.key], secret.issues.DNSNames, false)
-		if err != nil {
+		if err := a.issue(ctx, w.Certificate); err != nil {
 			return err
 		}
-		a.certificates[w.Certificate] = state
 	}
 	for _, w := range pending {
 		if w.issues != nil {
@@ -148,6 +143,26 @@ func (a *application) prepare(ctx context.Context, pending []*write) error {
 		}
 	}
 	return nil
+}
+
+// issue puts the state of an object's certificates, which may be none or several, into a.certificates.
+func (a *application) issue(ctx context.Context, certificates string) (err error) {
+	if _, known := a.certificates[certificates]; known || certificates == "" {
+		return nil
+	}
+	names := bundle.SplitCertificates(certificates)
+	if len(names) == 1 {
+		secret := a.certificate(certificates)
+		a.certificates[certificates], err = a.renew(ctx, a.writer, byKey(a.inventory)[secret.key], secret.issues.DNSNames, false)
+		return err
+	}
+	for _, name := range names {
+		if err := a.issue(ctx, name); err != nil {
+			return err
+		}
+	}
+	a.certificates[certificates], err = a.jointTrust(ctx, a.Release.Namespace, certificates)
+	return fault.API(err, "reading the certificates %s", certificates)
 }
 
 // sendAll sends an account's bindings last: without the bind verb, it may create one only once its role exists.

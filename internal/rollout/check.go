@@ -205,7 +205,11 @@ func (p *preflight) crdsAreSafe(ctx context.Context) error {
 		} else if ignore {
 			continue
 		}
-		verdict, err := p.CheckCRD(ctx, o.Object)
+		body, err := p.withoutIgnored(ctx, o)
+		if err != nil {
+			return err
+		}
+		verdict, err := p.CheckCRD(ctx, bundle.Object{Unstructured: body})
 		if err != nil {
 			return err
 		}
