@@ -259,7 +259,7 @@ func (r removal) lingering(ctx context.Context, deleted []held) Wait {
 	var present bool
 	var blocked []string
 	for _, was := range deleted {
-		if o, _ := r.live.Get(ctx, was.Key, was.version); o.OwnedBy(r.owner) {
+		if o, _ := r.live.Get(ctx, was.Key, was.version); o.OwnedBy(r.owner) || remembered(r.owner, o) && r.purgeable(held{o, was.version}) {
 			present = true
 			if o.Deleting && len(o.Finalizers) > 0 {
 				blocked = append(blocked, fmt.Sprintf("%s (finalizer %s)", o.Key, strings.Join(o.Finalizers, ", ")))
