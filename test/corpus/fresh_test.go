@@ -45,6 +45,10 @@ func TestUpgradesGiveWhatFreshInstallsWould(t *testing.T) {
 			published := env.PublishDirs(t, "afresh-"+chain[0].pkg, folders(chain[0].pkg)...)
 			bd := &v1alpha1.BundleDeployment{ObjectMeta: named(chain[0].pkg)}
 			bd.Spec.Uninstall, bd.Spec.Install.Namespace = v1alpha1.UninstallPurge, chain[0].pkg
+			// An upgrade keeps what the operator watches, so a fresh install must be told the same.
+			if slices.ContainsFunc(chain, func(s *subject) bool { return s.scope == v1alpha1.WatchOwnNamespace }) {
+				bd.Spec.Install.WatchNamespaces = []string{bd.Spec.Install.Namespace}
+			}
 			t.Cleanup(func() {
 				assert.NoError(t, env.eraseNamespaces(context.Background(), footprint{owns: []string{namespaceClaim(chain[0].pkg)}}))
 			})

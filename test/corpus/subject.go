@@ -13,6 +13,7 @@ import (
 	"github.com/operator-framework/operator-registry/alpha/property"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/waybill-dev/waybill/api/v1alpha1"
 	"github.com/waybill-dev/waybill/bundle"
 	"github.com/waybill-dev/waybill/internal/rollout/live"
 )
@@ -23,6 +24,7 @@ type subject struct {
 	id, dir            string
 	pkg, name, version string
 	namespace          string
+	scope              v1alpha1.WatchScope
 	footprint          footprint
 	// essentials are the API paths of its CRDs and Deployments.
 	essentials []string
@@ -83,6 +85,7 @@ func (s *subject) read() error {
 		return errors.New(metadata.Warnings[0])
 	}
 	s.pkg, s.name, s.version, s.namespace = b.Package, b.Name, b.Version, b.DefaultNamespace(b.Package)
+	s.scope = b.DefaultScope()
 	s.footprint = footprint{
 		whole: slices.ContainsFunc(metadata.Properties, isRequirement),
 		owns:  []string{"package " + s.pkg, namespaceClaim(s.namespace)},

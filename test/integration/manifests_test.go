@@ -169,13 +169,19 @@ func TestVanishedBundleDeploymentReservesNothing(t *testing.T) {
 		}
 		return env.Client.Delete(ctx, first, client.Preconditions{ResourceVersion: &first.ResourceVersion})
 	})
-	env.Delete(t, &corev1.ConfigMap{ObjectMeta: within(pkg, "a")})
 
 	const name = "after-vanished"
 	second := alone(name, v1alpha1.Source{ConfigMaps: []v1alpha1.ConfigMapSource{{Name: name, Path: "manifests"}}})
 	second.Spec.Install.Namespace = pkg + "-system"
 	env.Create(t, sourceConfigMap(name, map[string]string{"a.yaml": configMapFile("a", "two")}), second)
-	env.AwaitReason(t, second, "Ready", v1alpha1.ReasonReady)
+	// Until the controller has seen the first one go, it puts that one's ConfigMap back.
+	a := &corev1.ConfigMap{ObjectMeta: within(pkg, "a")}
+	env.Await(t, second, func() bool {
+		if env.Exists(t, a) && a.Data["key"] == "one" {
+			_ = env.Client.Delete(t.Context(), a, client.Preconditions{UID: &a.UID}) // It comes round again.
+		}
+		return harness.Condition(second.Status.Conditions, "Ready").Reason == v1alpha1.ReasonReady
+	})
 }
 
 func TestUnreadableConfigMapsAreReported(t *testing.T) {
