@@ -14,10 +14,10 @@ comma            := ,
 platforms        := $(subst $(comma), ,$(PLATFORMS))
 linux_platforms  := $(filter linux/%,$(platforms))
 
-.PHONY: help build demo sandbox test test-race corpus e2e bench fuzz generate lint image dist control-plane FORCE
+.PHONY: help build demo sandbox test test-race corpus corpus-upgrades e2e bench fuzz generate lint image dist control-plane FORCE
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build bin/waybill
 	@echo "Building bin/waybill (a few minutes the first time)" >&2
@@ -37,6 +37,9 @@ test-race: control-plane ## Run the controller tests under the race detector (ne
 
 corpus: control-plane ## Install every bundle under $WAYBILL_CORPUS
 	go run ./test/corpus $(ARGS)
+
+corpus-upgrades: control-plane ## Take each package there through its versions, and compare each with a fresh install
+	go test -count 1 -timeout 40m ./test/corpus -run TestUpgradesGiveWhatFreshInstallsWould -every-chain
 
 e2e: control-plane ## Run Waybill as a pod, in a cluster with real pods
 	go run ./test/e2e $(ARGS)

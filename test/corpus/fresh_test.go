@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"flag"
 	"os"
 	"slices"
 	"strings"
@@ -19,6 +20,11 @@ import (
 	"github.com/waybill-dev/waybill/test/harness"
 )
 
+var everyChain = flag.Bool("every-chain", false, "also compare upgrades with fresh installs for the packages with large CRDs, which take minutes")
+
+// quickChains change their scope, drop CRDs, and have webhooks.
+var quickChains = []string{"authorino-operator", "enmasse", "etcd", "stackable-zookeeper-operator"}
+
 // chains returns the versions of each package that has more than one, in order.
 func chains(t *testing.T) (found [][]*subject) {
 	t.Helper()
@@ -26,7 +32,7 @@ func chains(t *testing.T) (found [][]*subject) {
 	packages, err := os.ReadDir(root + "/bundles")
 	require.NoError(t, err)
 	for _, pkg := range packages {
-		if versions, _ := os.ReadDir(root + "/bundles/" + pkg.Name()); len(versions) < 2 {
+		if versions, _ := os.ReadDir(root + "/bundles/" + pkg.Name()); len(versions) < 2 || !*everyChain && !slices.Contains(quickChains, pkg.Name()) {
 			continue
 		}
 		chain, err := readSubjects(root, []string{pkg.Name()})
