@@ -11,7 +11,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -77,9 +76,9 @@ func newRootCommand() *cobra.Command {
 	return root
 }
 
-// silenceLibraries keeps client-go's log off stderr: a command reports its own
-// errors. `waybill run` sets a logger in this one's place.
-var silenceLibraries = sync.OnceFunc(func() { klog.SetLogger(logr.Discard()) })
+// A command reports its own errors, so client-go's log is kept off stderr. klog's logger
+// may be set only while nothing logs. `waybill run` sets one in this one's place.
+func init() { klog.SetLogger(logr.Discard()) }
 
 // Main runs the command that args name, and returns the exit code. The program's
 // own name is not among args. The first SIGINT or SIGTERM cancels the command's
@@ -89,7 +88,6 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	defer stop()
 	context.AfterFunc(ctx, stop)
 
-	silenceLibraries()
 	root := newRootCommand()
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
 	root.SetIn(stdin)
